@@ -1,0 +1,33 @@
+# braid_layer(FOLDER [USES folders...] [PUBLIC libraries...] [PRIVATE libraries...])
+# Makes src/FOLDER a static library, named braid_FOLDER with "/" as "_". A subfolder belongs to it, unless it was
+# declared as a layer before.
+function(braid_layer folder)
+  cmake_parse_arguments(ARG "" "" "USES;PUBLIC;PRIVATE" ${ARGN})
+  braid_layer_sources(sources ${PROJECT_SOURCE_DIR}/src ${folder})
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  set_property(GLOBAL APPEND PROPERTY BRAID_LAYERS ${folder})
+
+  string(REPLACE "/" "_" target braid_${folder})
+  list(TRANSFORM ARG_USES REPLACE "/" "_")
+  list(TRANSFORM ARG_USES PREPEND braid_)
+  if(NOT sources)
+    add_library(${target} INTERFACE)
+    target_link_libraries(${target} INTERFACE ${ARG_USES})
+    return()
+  endif()
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(${target} PUBLIC ${ARG_USES} ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+endfunction()
+
+# The .cpp files under ROOT/FOLDER, less those of the layers inside it.
+function(braid_layer_sources result root folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/${folder}/*.cpp)
+  get_property(layers GLOBAL PROPERTY BRAID_LAYERS)
+  list(FILTER layers INCLUDE REGEX "^${folder}/")
+  foreach(inner IN LISTS layers)
+    list(FILTER sources EXCLUDE REGEX "^${inner}/")
+  endforeach()
+  list(TRANSFORM sources PREPEND ${root}/)
+  set(${result} ${sources} PARENT_SCOPE)
+endfunction()

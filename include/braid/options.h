@@ -1,0 +1,51 @@
+// How a model is loaded, and how a request is sampled.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace braid {
+
+using TokenId = std::int32_t;
+
+enum class DType {
+  kAuto,      // 8-bit weights (Q8_0) and 16-bit keys and values
+  kBfloat16,  // bfloat16 weights and 16-bit keys and values
+  kFloat32,   // no weight is rounded; everything is computed and cached in f32
+};
+
+// An option that is not set is chosen from the model and the machine.
+struct LoadOptions {
+  DType dtype = DType::kAuto;
+  std::optional<std::uint64_t> cache_memory_bytes;
+  std::optional<int> threads;
+  std::optional<int> max_batch_tokens;
+  std::optional<int> max_model_len;
+  bool preallocate = false;  // calls Cache::early_initialization() at load
+};
+
+// A setting that is not set comes from the model's generation config.
+struct SamplingOptions {
+  std::optional<int> max_new_tokens;  // cut to what the context has room for
+  std::optional<float> temperature;   // 0 is greedy
+  std::optional<int> top_k;           // 0 or -1 keeps every token
+  std::optional<float> top_p;
+  std::optional<float> min_p;
+  std::optional<std::uint64_t> seed;  // random if not set
+  std::optional<float> repetition_penalty;
+  std::optional<float> presence_penalty;
+  std::optional<float> frequency_penalty;
+  std::map<TokenId, float> logit_bias;
+  std::vector<std::string> stop;
+  bool ignore_eos = false;
+  int n = 1;  // how many choices to generate
+  // If set, each new token comes with its log-probability and that many of the likeliest tokens.
+  std::optional<int> logprobs;
+  // The same for each token of the prompt but the first.
+  std::optional<int> prompt_logprobs;
+};
+
+}  // namespace braid

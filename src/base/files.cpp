@@ -1,0 +1,68 @@
+#include "base/files.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/utf8.h"
+
+namespace braid {
+
+InputFile::InputFile(std::filesystem::path path)
+    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+  if (descriptor_ < 0) fail(ErrorKind::kBadCheckpoint, "{}: {}", path_.string(), errno_text(errno));
+  try {
+    inspect();
+  } catch (...) {
+    close(descriptor_);
+    throw;
+  }
+}
+
+InputFile::~InputFile() { close(descriptor_); }
+
+void InputFile::inspect() {
+  struct stat status{};
+  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
+    fail(ErrorKind::kBadCheckpoint, "{} is not a regular file", path_.string());
+  }
+  size_bytes_ = status.st_size;
+
+  constexpr std::string_view kPointer = "version https://git-lfs";
+  std::string start(std::min<std::uint64_t>(size_bytes_, kPointer.size()), '\0');
+  read(0, std::as_writable_bytes(std::span(start)));
+  if (start == kPointer) {
+    fail(ErrorKind::kBadCheckpoint, "{} is a Git LFS pointer, not the file itself. Run 'git lfs pull' in its folder",
+         path_.string());
+  }
+}
+
+void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
+  while (!into.empty()) {
+    const ssize_t count = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail(ErrorKind::kBadCheckpoint, "{}: {}", path_.string(), errno_text(errno));
+    if (count == 0) fail(ErrorKind::kBadCheckpoint, "{} is cut short: it ends at byte {}", path_.string(), offset);
+    offset += count;
+    into = into.subspan(count);
+  }
+}
+
+std::string read_text_file(const std::filesystem::path& path, std::uint64_t max_bytes) {
+  const InputFile file(path);
+  if (file.size_bytes() > max_bytes) {
+    fail(ErrorKind::kBadCheckpoint, "{} has {}, and the limit is {}", path.string(), format_bytes(file.size_bytes()),
+         format_bytes(max_bytes));
+  }
+  std::string text(file.size_bytes(), '\0');
+  file.read(0, std::as_writable_bytes(std::span(text)));
+  text.erase(0, text.size() - without_bom(text).size());
+  return text;
+}
+
+}  // namespace braid

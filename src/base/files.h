@@ -1,0 +1,37 @@
+// Reads a model's files, with errors that name the file.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+
+namespace braid {
+
+// A regular file that is open for reading. Failures throw kBadCheckpoint, and a Git LFS pointer is one.
+class InputFile {
+ public:
+  explicit InputFile(std::filesystem::path path);
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::uint64_t size_bytes() const { return size_bytes_; }
+
+  // Fills `into` from `offset`. Any thread may call it.
+  void read(std::uint64_t offset, std::span<std::byte> into) const;
+
+ private:
+  void inspect();
+
+  std::filesystem::path path_;
+  int descriptor_;
+  std::uint64_t size_bytes_ = 0;
+};
+
+// A whole file of at most `max_bytes`, without its byte order mark.
+std::string read_text_file(const std::filesystem::path& path, std::uint64_t max_bytes);
+
+}  // namespace braid

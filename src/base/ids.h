@@ -1,0 +1,11 @@
+// Ids that cannot be mixed up with each other or with counts.
+#pragma once
+
+#include <cstdint>
+
+namespace braid {
+
+enum class BlockId : std::uint32_t {};     // a block of the arena
+enum class SequenceId : std::uint64_t {};  // one choice of one request
+
+}  // namespace braid

@@ -1,0 +1,66 @@
+// The step loop and its queues: requests go in on any thread, and their output comes out through a callback.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "braid/output.h"
+#include "plan/arena_layout.h"
+#include "plan/executor.h"
+#include "scheduler/scheduler.h"
+#include "text/chat_format.h"
+#include "text/tokenizer.h"
+
+namespace braid {
+
+enum class SubmissionId : std::uint64_t {};
+
+// Gets the parts of a request's choices, in order, on the step loop's thread. It must not block or throw. It may call
+// submit() and cancel(). Each choice gets exactly one part with a finish reason, its last.
+using OutputSink = std::function<void(Output)>;
+
+struct GenerationDefaults {
+  SamplingOptions sampling;         // from generation_config.json; `do_sample: false` is a temperature of 0
+  std::vector<TokenId> eos_tokens;  // of the config, the generation config and the tokenizer together
+};
+
+struct EngineParts {
+  Tokenizer tokenizer;
+  ChatFormat chat_format;
+  GenerationDefaults defaults;
+  std::unique_ptr<Executor> executor;
+  ArenaLayout layout;
+  std::int64_t block_count = 0;
+  int vocab_size = 0;  // the model's, which may be more than the tokenizer's
+  int max_model_len = 0;
+  int max_batch_tokens = 0;
+};
+
+// Any thread may call any member.
+class Engine {
+ public:
+  explicit Engine(EngineParts parts);  // starts the step loop
+  ~Engine();                           // stops it
+
+  const Tokenizer& tokenizer() const;
+  const ChatFormat& chat_format() const;
+  int vocab_size() const;
+  // The most tokens of one sequence, prompt and output: the model's context, or less if the arena holds less.
+  int context_tokens() const;
+
+  // Throws what submit() would throw for this request: kInvalidArgument with the field, or kPromptTooLong.
+  void check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const;
+  // Returns at once. If it throws, the sink is never called. Throws kUnavailable after stop(), or on a full queue.
+  SubmissionId submit(std::vector<TokenId> prompt, const SamplingOptions& options, OutputSink sink);
+  // Its unfinished choices end with kCancelled within a step. Harmless if it has ended.
+  void cancel(SubmissionId submission);
+
+  // Ends every request with kCancelled, and waits for the step loop. Harmless to repeat.
+  void stop();
+  bool healthy() const;  // whether it takes requests
+  SchedulerStats stats() const;
+};
+
+}  // namespace braid

@@ -1,0 +1,23 @@
+// What the step loop asks of whatever runs its plans. Only one thread calls it at a time.
+#pragma once
+
+#include <span>
+
+#include "plan/sampling_settings.h"
+#include "plan/step.h"
+
+namespace braid {
+
+class Executor {
+ public:
+  virtual ~Executor() = default;
+
+  // A sequence is open from before its first span until after its last, also while it is preempted.
+  virtual void open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) = 0;
+  virtual void close(SequenceId sequence) = 0;
+
+  // If it throws, the states of the plan's sequences are lost, and those of all others are intact.
+  virtual StepResult run(const StepPlan& plan) = 0;
+};
+
+}  // namespace braid

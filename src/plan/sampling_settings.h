@@ -1,0 +1,27 @@
+// How one sequence draws its tokens: a request's options, checked, with the model's defaults filled in.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "braid/options.h"
+
+namespace braid {
+
+struct SamplingSettings {
+  float temperature = 1;  // 0 is greedy
+  int top_k = 0;          // 0 keeps every token
+  float top_p = 1;
+  float min_p = 0;
+  std::uint64_t seed = 0;
+  float repetition_penalty = 1;  // over the prompt and the output, as in transformers
+  float presence_penalty = 0;    // these two over the output alone, as in OpenAI's API
+  float frequency_penalty = 0;
+  std::vector<std::pair<TokenId, float>> logit_bias;
+  std::optional<int> logprobs;  // how many of the likeliest tokens to report
+  std::optional<int> prompt_logprobs;
+};
+
+}  // namespace braid

@@ -1,0 +1,37 @@
+// What a layer keeps between steps. This is all that the cache knows of a model.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace braid {
+
+enum class ElementType { kFloat16, kFloat32 };
+
+enum class Retention {
+  kEveryToken,  // grows by one entry a token
+  kFixed,       // one value for the whole sequence, overwritten at each token
+};
+
+std::string_view to_string(ElementType type);     // "float16", "float32"
+std::string_view to_string(Retention retention);  // "every_token", "fixed"
+std::size_t element_bytes(ElementType type);
+
+struct StateDeclaration {
+  std::string name;
+  ElementType type = ElementType::kFloat32;
+  Retention retention = Retention::kFixed;
+  std::vector<std::int64_t> shape;  // of the whole state if fixed, else of one token's entry
+  // A fixed state may be cut along its first axis, after every so many rows. The last piece may be shorter.
+  // The order of the elements inside a piece, or inside a page, is the layer's own affair.
+  std::int64_t rows_per_piece = 1;
+
+  std::uint64_t bytes() const;  // of `shape`
+};
+
+// The states of each layer of a model, in order.
+using LayerStates = std::vector<std::vector<StateDeclaration>>;
+
+}  // namespace braid

@@ -1,0 +1,64 @@
+// One step as plain data: what the scheduler decided, and what the executor found.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/ids.h"
+#include "braid/output.h"
+
+namespace braid {
+
+enum class StateSource {
+  kZero,  // the sequence starts here, whatever its blocks hold
+  kOwn,   // its blocks hold the state after the previous token
+};
+
+// Consecutive tokens of one sequence. A sequence has at most one span in a step.
+struct Span {
+  SequenceId sequence{};
+  int first_row = 0;  // where its tokens are in StepPlan::tokens
+  int token_count = 0;
+  int cache_index = 0;  // how many of the sequence's tokens come before it
+  int position = 0;     // the RoPE position of its first token
+  StateSource source = StateSource::kZero;
+  int first_list = 0;  // its blocks for group g are the plan's list `first_list + g`
+
+  // Rows [score_begin, score_end) of the span each score the prompt token that follows them. That is the next row's
+  // token, or `next_token` after the last row.
+  int score_begin = 0;
+  int score_end = 0;
+  TokenId next_token = 0;
+  bool samples = false;  // its last row draws the sequence's next token
+};
+
+struct StepPlan {
+  struct BlockList {
+    int first = 0;
+    int count = 0;
+  };
+
+  std::vector<TokenId> tokens;  // one flat batch, span after span
+  std::vector<Span> spans;
+  std::vector<BlockList> lists;
+  std::vector<BlockId> blocks;
+
+  // The span's pages in token order, up to its last token, or the blocks of its fixed state.
+  std::span<const BlockId> blocks_of(const Span& span, int group) const {
+    const BlockList& list = lists[span.first_list + group];
+    return std::span(blocks).subspan(list.first, list.count);
+  }
+};
+
+struct SpanResult {
+  std::vector<TokenLogprobs> scores;     // one for each scored row
+  std::optional<TokenLogprobs> sampled;  // if the span samples; only `token` is set unless logprobs were asked for
+  bool non_finite = false;               // its logits held NaN or infinity, and the rest is void
+};
+
+struct StepResult {
+  std::vector<SpanResult> spans;  // in the plan's order
+};
+
+}  // namespace braid

@@ -1,0 +1,40 @@
+// Decides what each step computes. Pure logic: it reads no clock and touches no model, thread or byte of the cache.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "plan/arena_layout.h"
+#include "plan/step.h"
+
+namespace braid {
+
+struct SchedulerStats {
+  std::int64_t waiting = 0;  // sequences that hold no blocks
+  std::int64_t running = 0;
+  std::int64_t free_blocks = 0;
+  std::int64_t total_blocks = 0;
+  std::int64_t preemptions = 0;  // since the start
+};
+
+class Scheduler {
+ public:
+  Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens);
+
+  // The caller sees to it that the sequence alone fits the arena for as long as it stays: see max_tokens_in().
+  // With `score_prompt`, each prompt token but the first is scored exactly once, in order.
+  void add(SequenceId sequence, std::vector<TokenId> prompt, bool score_prompt, double now_seconds);
+  // Forgets a sequence that has finished, failed or been cancelled, and frees its blocks.
+  void remove(SequenceId sequence);
+  bool idle() const;
+
+  // The next step, valid until the next call. It has a span unless the scheduler is idle. Before the next plan, the
+  // caller must record its result or remove all of its sequences.
+  const StepPlan& plan(double now_seconds);
+  // Commits the last plan: each sampled token joins its sequence. Sequences with a void result must then be removed.
+  void record(const StepResult& result, double elapsed_seconds);
+
+  SchedulerStats stats() const;
+};
+
+}  // namespace braid

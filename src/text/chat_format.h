@@ -1,0 +1,24 @@
+// A conversation to the tokens that the model is given, through the model's own Jinja template.
+#pragma once
+
+#include <filesystem>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "text/tokenizer.h"
+
+namespace braid {
+
+// Any number of threads may use one at once.
+class ChatFormat {
+ public:
+  // Reads chat_template.jinja, else the template in tokenizer_config.json or chat_template.json. A model whose template
+  // is absent or cannot be parsed still loads, and serves plain prompts: `encode` then says why it cannot chat.
+  static ChatFormat load(const std::filesystem::path& folder);
+
+  // `chat` is an object in OpenAI's form, of which it reads `messages`, `tools`, `chat_template_kwargs` and
+  // `add_generation_prompt` (true if absent). It checks them all. Throws kInvalidArgument, with the field.
+  std::vector<TokenId> encode(const Json& chat, const Tokenizer& tokenizer) const;
+};
+
+}  // namespace braid

@@ -1,0 +1,45 @@
+// Text to tokens and back, exactly as the tokenizers library does for a byte-level BPE `tokenizer.json`.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "braid/options.h"
+
+namespace braid {
+
+struct TextRange {
+  std::size_t begin = 0;  // in bytes
+  std::size_t end = 0;
+};
+
+// Any number of threads may use one at once.
+class Tokenizer {
+ public:
+  // Reads tokenizer.json and, if it is there, tokenizer_config.json. Throws kBadCheckpoint.
+  static Tokenizer load(const std::filesystem::path& folder);
+
+  // `add_special_tokens` applies the post-processor, which may add a BOS. No special token that overlaps one of the
+  // sorted `plain` ranges is matched: it is encoded as the text that it is. Throws kInvalidArgument on invalid UTF-8.
+  std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
+                              std::span<const TextRange> plain = {}) const;
+
+  // Valid UTF-8: broken sequences become U+FFFD.
+  std::string decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
+
+  // A token's bytes, which may be part of a character. Empty for an id that the tokenizer lacks.
+  std::string_view bytes_of(TokenId token) const;
+  bool is_special(TokenId token) const;
+  // The text of every special token.
+  std::span<const std::string> special_tokens() const;
+  std::optional<TokenId> eos_token() const;
+  int size() const;  // the highest id, plus one
+  // The most bytes of input that one token can stand for, so that a hopeless prompt is refused before it is encoded.
+  std::size_t max_token_bytes() const;
+};
+
+}  // namespace braid

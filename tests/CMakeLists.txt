@@ -1,0 +1,18 @@
+# tests/FOLDER holds the tests of src/FOLDER. Each becomes one program, FOLDER_tests, that links that layer alone.
+find_package(GTest REQUIRED)
+include(GoogleTest)
+
+get_property(layers GLOBAL PROPERTY BRAID_LAYERS)
+foreach(folder IN LISTS layers)
+  braid_layer_sources(sources ${CMAKE_CURRENT_SOURCE_DIR} ${folder})
+  if(NOT sources)
+    continue()
+  endif()
+  string(REPLACE "/" "_" name ${folder})
+  add_executable(${name}_tests ${sources})
+  target_compile_options(${name}_tests PRIVATE -O1)
+  target_compile_definitions(${name}_tests PRIVATE BRAID_FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+  target_include_directories(${name}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(${name}_tests PRIVATE braid_${name} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+endforeach()
