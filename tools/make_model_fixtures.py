@@ -1,0 +1,333 @@
+#!/usr/bin/env python3
+"""Writes the tiny checkpoints in tests/fixtures/models, and what transformers computes from them in f32.
+
+Needs torch and transformers 5.27.1; tools/build_peer.sh sets both up. The shapes are awkward on purpose: no size is a
+multiple of 16, key and value heads differ in number and width, norms are not neutral and recurrent states decay slowly.
+"""
+
+import argparse
+import json
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import save_file
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+import qwen_pipeline
+
+Json = dict[str, Any]
+Tensors = dict[str, torch.Tensor]
+
+FIXTURES = Path(__file__).resolve().parent.parent / "tests" / "fixtures"
+PROMPT_LENGTHS = (1, 2, 3, 17, 70, 300, 600)
+LENGTHS_WITH_WHOLE_VOCABULARY = (1, 17, 300)
+GREEDY_TOKENS = 12
+LEAST_MARGIN = 0.03  # between the two best logits, so that an error of 1e-3 cannot change a greedy token
+# Logits that spread, and attention that is sharp without drowning out the current token.
+GAINS = {"embed_tokens": 1.5, "lm_head": 1.5, "q_proj": 1.5, "k_proj": 1.5, "o_proj": 0.4}
+
+MERGES = (
+    "Ġ t,h e,Ġ a,i n,Ġt he,e r,o n,r e,Ġ s,a t,Ġ w,e n,Ġ o,i s,o r,a n,e s,i t,in g,Ġ is,Ġo f,n d,Ġa nd,Ġt o,"
+    "l l,he ll,hell o,Ġw or,l d,Ġwor ld,u s,us er,s s,ss is,an t,t ant,Ċ Ċ,Ġ Ġ,Ã ©"
+)
+TAGS = {"<|endoftext|>": True, "<|im_start|>": True, "<|im_end|>": True, "<think>": False, "</think>": False}
+END_OF_TEXT = 256 + len(MERGES.split(","))
+END_OF_TURN = END_OF_TEXT + 2
+
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMOLLM2_NEW_TOKENS = 32
+SMOLLM2_PROMPTS: list[Json] = [
+    {"messages": [{"role": "user", "content": "What is the capital of France?"}]},
+    {"messages": [{"role": "user", "content": "Explain in one sentence why the sky is blue."}]},
+    {
+        "messages": [
+            {"role": "system", "content": "You answer briefly."},
+            {"role": "user", "content": "Name a fruit."},
+            {"role": "assistant", "content": "An apple."},
+            {"role": "user", "content": "Name another, and say what colour it is."},
+        ]
+    },
+    {"prompt": "Once upon a time, in a café by the sea,"},
+    {"prompt": "def fibonacci(n):\n    "},
+]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One tiny checkpoint."""
+
+    name: str
+    config: Json  # of the text model
+    dtype: torch.dtype
+    generation_config: Json | None = None
+    as_released: bool = False  # nested under text_config and sharded, with tensors that a text engine must skip
+
+
+def sizes(hidden: int, inner: int, layers: int, heads: int, kv_heads: int, vocabulary: int) -> Json:
+    return {
+        "hidden_size": hidden,
+        "intermediate_size": inner,
+        "num_hidden_layers": layers,
+        "num_attention_heads": heads,
+        "num_key_value_heads": kv_heads,
+        "vocab_size": vocabulary,
+        "max_position_embeddings": 2048,
+        "hidden_act": "silu",
+        "eos_token_id": END_OF_TEXT,
+    }
+
+
+def qwen(key_heads: int, value_heads: int, key_size: int, value_size: int, conv_width: int) -> Json:
+    return {
+        "architectures": ["Qwen3_5ForCausalLM"],
+        "model_type": "qwen3_5_text",
+        "rms_norm_eps": 1e-6,
+        "linear_num_key_heads": key_heads,
+        "linear_num_value_heads": value_heads,
+        "linear_key_head_dim": key_size,
+        "linear_value_head_dim": value_size,
+        "linear_conv_kernel_dim": conv_width,
+    }
+
+
+def qwen_rope(head_size: int, fraction: float, theta: float, sections: list[int]) -> Json:
+    rope = {"rope_type": "default", "rope_theta": theta, "partial_rotary_factor": fraction, "mrope_section": sections}
+    return {"head_dim": head_size, "rope_parameters": rope | {"mrope_interleaved": True}}
+
+
+LLAMA = {"architectures": ["LlamaForCausalLM"], "model_type": "llama", "rms_norm_eps": 1e-5, "bos_token_id": None}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 5000.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 256,
+}
+STOP_ON_BOTH = {"eos_token_id": [END_OF_TURN, END_OF_TEXT]}
+
+RECIPES = [
+    Recipe(
+        "qwen-nested",
+        sizes(hidden=52, inner=75, layers=4, heads=4, kv_heads=2, vocabulary=331)
+        | qwen(key_heads=2, value_heads=6, key_size=12, value_size=10, conv_width=4)
+        | qwen_rope(head_size=40, fraction=0.25, theta=1e7, sections=[2, 2, 1])
+        | {"tie_word_embeddings": True, "layer_types": ["linear_attention"] * 3 + ["full_attention"]},
+        torch.bfloat16,
+        as_released=True,
+    ),
+    Recipe(
+        "qwen-text",
+        sizes(hidden=37, inner=43, layers=4, heads=3, kv_heads=1, vocabulary=307)
+        | qwen(key_heads=3, value_heads=6, key_size=7, value_size=9, conv_width=3)
+        | qwen_rope(head_size=20, fraction=0.5, theta=1e4, sections=[2, 2, 1])
+        | {"tie_word_embeddings": False, "attention_bias": True, "full_attention_interval": 2},
+        torch.float32,
+        STOP_ON_BOTH | {"do_sample": True, "temperature": 0.7, "top_k": 20, "top_p": 0.9},
+    ),
+    Recipe(
+        "qwen-recurrent",
+        sizes(hidden=44, inner=59, layers=2, heads=2, kv_heads=1, vocabulary=313)
+        | qwen(key_heads=2, value_heads=4, key_size=18, value_size=21, conv_width=4)
+        | qwen_rope(head_size=24, fraction=0.25, theta=1e4, sections=[1, 1, 1])
+        | {"tie_word_embeddings": True, "layer_types": ["linear_attention"] * 2},
+        torch.bfloat16,
+        STOP_ON_BOTH,
+    ),
+    Recipe(
+        "llama",
+        sizes(hidden=60, inner=83, layers=3, heads=6, kv_heads=2, vocabulary=317)
+        | LLAMA
+        | {"tie_word_embeddings": True, "rope_theta": 100000, "rope_scaling": None},
+        torch.float16,
+        STOP_ON_BOTH,
+    ),
+    Recipe(
+        "llama-biased",
+        sizes(hidden=42, inner=67, layers=2, heads=3, kv_heads=3, vocabulary=311)
+        | LLAMA
+        | {"tie_word_embeddings": False, "attention_bias": True, "mlp_bias": True}
+        | {"head_dim": 22, "rope_parameters": LLAMA3_ROPE},
+        torch.bfloat16,
+        STOP_ON_BOTH,
+    ),
+]
+
+
+def write_json(path: Path, value: object) -> None:
+    path.write_text(json.dumps(value, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def write_cases(path: Path, cases: list[Json]) -> None:
+    """One case a line, which keeps long arrays out of a reader's way."""
+    lines = ",\n".join(json.dumps(case, separators=(",", ":"), ensure_ascii=False) for case in cases)
+    path.write_text(f'{{"cases":[\n{lines}\n]}}\n', encoding="utf-8")
+
+
+def write_tokenizer(folder: Path) -> None:
+    merges = [(left, right) for left, right in map(str.split, MERGES.split(","))]
+    tokens = qwen_pipeline.byte_alphabet() + ["".join(merge) for merge in merges]
+    vocabulary = {token: index for index, token in enumerate(tokens)}
+    (folder / "tokenizer.json").write_text(qwen_pipeline.tokenizer_json(vocabulary, merges, TAGS), encoding="utf-8")
+    write_json(folder / "tokenizer_config.json", qwen_pipeline.tokenizer_config(END_OF_TEXT, TAGS))
+    (folder / "chat_template.jinja").write_text(qwen_pipeline.CHAT_TEMPLATE, encoding="utf-8")
+
+
+def random_tensor(name: str, shape: torch.Size, zero_centred_norms: bool) -> torch.Tensor:
+    noise = torch.randn(shape)
+    if name.endswith("A_log"):
+        return 0.7 * noise - 1
+    if name.endswith("dt_bias"):
+        return 0.5 * noise - 3  # with A_log, a state keeps about 97% of itself at each token
+    if name.endswith("norm.weight"):
+        plain = not zero_centred_norms or name.endswith("linear_attn.norm.weight")
+        return 0.2 * noise + (1 if plain else 0)
+    if name.endswith(".bias"):
+        return 0.1 * noise
+    return noise * (GAINS.get(name.split(".")[-2], 1.0) / math.sqrt(shape[-1]))
+
+
+def random_weights(recipe: Recipe) -> Tensors:
+    """Names and shapes come from transformers' own model."""
+    model = AutoModelForCausalLM.from_config(AutoConfig.for_model(**json.loads(json.dumps(recipe.config))))
+    tensors = {}
+    for name, parameter in sorted(model.named_parameters()):
+        tensor = random_tensor(name, parameter.shape, zero_centred_norms=recipe.config["model_type"] != "llama")
+        stays_f32 = recipe.as_released and name.endswith(("A_log", "linear_attn.norm.weight"))
+        tensors[name] = tensor if stays_f32 else tensor.to(recipe.dtype)
+    return tensors
+
+
+def write_as_released(folder: Path, text_config: Json, text_tensors: Tensors) -> None:
+    hidden = text_config["hidden_size"]
+    tensors = {name.replace("model.", "model.language_model.", 1): tensor for name, tensor in text_tensors.items()}
+    unused = {
+        "model.visual.pos_embed.weight": (16, 12),
+        "model.visual.patch_embed.proj.weight": (12, 3, 2, 2, 2),
+        "model.visual.merger.norm.weight": (12,),
+        "mtp.fc.weight": (hidden, 2 * hidden),
+        "mtp.norm.weight": (hidden,),
+        "mtp.layers.0.input_layernorm.weight": (hidden,),
+    }
+    tensors |= {name: torch.randn(shape).to(torch.bfloat16) for name, shape in unused.items()}
+
+    shards = [f"model.safetensors-{number:05}-of-00002.safetensors" for number in (1, 2)]
+    weight_map = {name: shards[index % 2] for index, name in enumerate(sorted(tensors))}
+    for shard in shards:
+        save_file({name: tensor for name, tensor in tensors.items() if weight_map[name] == shard}, folder / shard)
+    metadata = {"total_size": sum(tensor.nbytes for tensor in tensors.values())}
+    write_json(folder / "model.safetensors.index.json", {"metadata": metadata, "weight_map": weight_map})
+
+    vision = {"depth": 1, "hidden_size": 12, "num_heads": 1, "patch_size": 2, "num_position_embeddings": 16}
+    config = {
+        "architectures": ["Qwen3_5ForConditionalGeneration"],
+        "model_type": "qwen3_5",
+        "text_config": {key: value for key, value in text_config.items() if key != "architectures"},
+        "tie_word_embeddings": text_config["tie_word_embeddings"],
+        "vision_config": vision | {"model_type": "qwen3_5", "out_hidden_size": hidden},
+    }
+    write_json(folder / "config.json", config)
+
+
+def write_checkpoint(folder: Path, recipe: Recipe) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir(parents=True)
+    write_tokenizer(folder)
+    if recipe.generation_config:
+        write_json(folder / "generation_config.json", recipe.generation_config)
+    config = recipe.config | {"dtype": str(recipe.dtype).removeprefix("torch.")}
+    if recipe.as_released:
+        write_as_released(folder, config, random_weights(recipe))
+    else:
+        write_json(folder / "config.json", config)
+        save_file(random_weights(recipe), folder / "model.safetensors", metadata={"format": "pt"})
+
+
+def load_in_f32(source: str | Path) -> Any:
+    model, report = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    if report["missing_keys"]:
+        raise SystemExit(f"{source}: transformers made up {report['missing_keys']}")
+    return model
+
+
+def logprobs(model: Any, tokens: list[int]) -> torch.Tensor:
+    """[token][vocabulary], without a cache: the plainest path through the reference."""
+    return torch.log_softmax(model(torch.tensor([tokens]), use_cache=False).logits[0], dim=-1)
+
+
+def rounded(values: torch.Tensor) -> list[float]:
+    return [round(value, 6) for value in values.tolist()]
+
+
+def reference_case(model: Any, prompt: list[int]) -> Json | None:
+    """None if a greedy choice is too close to call."""
+    tokens = list(prompt)
+    for _ in range(GREEDY_TOKENS):
+        rows = logprobs(model, tokens)
+        best = rows[-1].topk(2)
+        if best.values[0] - best.values[1] < LEAST_MARGIN:
+            return None
+        tokens.append(int(best.indices[0]))
+    chosen = rows.gather(1, torch.tensor(tokens[1:])[:, None])[:, 0]
+    last = len(prompt) - 1
+    case = {
+        "prompt": prompt,
+        "prompt_logprobs": rounded(chosen[:last]),
+        "greedy_tokens": tokens[len(prompt) :],
+        "greedy_logprobs": rounded(chosen[last:]),
+    }
+    return case | ({"last_logprobs": rounded(rows[last])} if len(prompt) in LENGTHS_WITH_WHOLE_VOCABULARY else {})
+
+
+def write_reference(folder: Path) -> None:
+    model = load_in_f32(folder)
+    cases = []
+    for length in PROMPT_LENGTHS:
+        case = None
+        while case is None:
+            case = reference_case(model, torch.randint(END_OF_TEXT, (length,)).tolist())
+        cases.append(case)
+    write_cases(folder / "reference.json", cases)
+
+
+def write_smollm2() -> None:
+    model, tokenizer = load_in_f32(SMOLLM2), AutoTokenizer.from_pretrained(SMOLLM2)
+    cases = []
+    for request in SMOLLM2_PROMPTS:
+        if "messages" in request:
+            prompt = tokenizer.apply_chat_template(request["messages"], add_generation_prompt=True)["input_ids"]
+        else:
+            prompt = tokenizer.encode(request["prompt"])
+        output = model.generate(torch.tensor([prompt]), do_sample=False, max_new_tokens=SMOLLM2_NEW_TOKENS)
+        greedy = output[0, len(prompt) :].tolist()
+        text = tokenizer.decode(greedy, skip_special_tokens=True)
+        cases.append(
+            request | {"max_tokens": SMOLLM2_NEW_TOKENS, "prompt_tokens": prompt, "greedy_tokens": greedy, "text": text}
+        )
+    write_cases(FIXTURES / "smollm2.json", cases)
+
+
+def main() -> None:
+    names = [recipe.name for recipe in RECIPES] + ["smollm2"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=names, action="append", help="write just this fixture; may be repeated")
+    wanted = parser.parse_args().only or names
+
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(1)
+    for seed, recipe in enumerate(RECIPES):
+        if recipe.name in wanted:
+            torch.manual_seed(seed)
+            folder = FIXTURES / "models" / recipe.name
+            write_checkpoint(folder, recipe)
+            write_reference(folder)
+    if "smollm2" in wanted:
+        write_smollm2()
+
+
+if __name__ == "__main__":
+    main()
