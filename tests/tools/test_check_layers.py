@@ -1,0 +1,59 @@
+"""tools/check_layers.py on small made-up trees."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TOOL = Path(__file__).resolve().parents[2] / "tools" / "check_layers.py"
+LAYERS = """
+braid_layer(base PUBLIC fmt::fmt PRIVATE simdjson::simdjson)
+braid_layer(text/jinja USES base)
+braid_layer(text USES text/jinja)
+braid_layer(cache USES base)
+"""
+
+
+def check(root, file, header):
+    for name, text in {"CMakeLists.txt": LAYERS, "include/braid/api.h": "", file: f"#include {header}\n"}.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+    return subprocess.run([sys.executable, TOOL, root], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    "file, header",
+    [
+        ("src/text/a.cpp", '"base/log.h"'),
+        ("src/text/inner/a.cpp", '"text/jinja/value.h"'),
+        ("src/text/a.cpp", "<fmt/core.h>"),
+        ("src/base/a.cpp", "<simdjson.h>"),
+        ("src/base/a.cpp", "<sys/mman.h>"),
+        ("src/base/a.cpp", '"braid/api.h"'),
+        ("include/braid/a.h", "<vector>"),
+    ],
+)
+def test_accepts_what_a_layer_uses(tmp_path, file, header):
+    assert check(tmp_path, file, header).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "file, header, reason",
+    [
+        ("src/base/a.cpp", '"text/a.h"', "base does not use text"),
+        ("src/cache/a.h", "<text/a.h>", "cache does not use text"),
+        ("src/text/jinja/a.cpp", '"text/a.h"', "text/jinja does not use text"),
+        ("src/text/a.cpp", "<simdjson.h>", "text does not use simdjson::simdjson"),
+        ("src/text/a.cpp", "<hwy/highway.h>", "not in the table"),
+        ("src/base/a.cpp", '"base/../text/a.h"', "name it from src/"),
+        ("src/stray/a.cpp", "<vector>", "no layer"),
+        ("include/braid/a.h", '"base/log.h"', "a public header"),
+        ("include/braid/a.h", "<fmt/core.h>", "a public header"),
+    ],
+)
+def test_names_the_file_and_the_reason(tmp_path, file, header, reason):
+    result = check(tmp_path, file, header)
+    assert result.returncode == 1
+    assert result.stderr.startswith(file)
+    assert reason in result.stderr

@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Checks every #include in src/ and include/ against the braid_layer() lines of CMakeLists.txt."""
+
+import argparse
+import re
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+# The CMake target that provides each third-party header, by the header's first name.
+LIBRARIES = {
+    "CLI": "CLI11::CLI11",
+    "boost": "Boost::headers",
+    "curl": "CURL::libcurl",
+    "fmt": "fmt::fmt",
+    "nlohmann": "nlohmann_json::nlohmann_json",
+    "openssl": "OpenSSL::Crypto",
+    "pcre2": "PkgConfig::pcre2",
+    "simdjson": "simdjson::simdjson",
+    "spdlog": "spdlog::spdlog",
+    "utf8proc": "PkgConfig::utf8proc",
+}
+SYSTEM_FOLDERS = {"arpa", "asm", "linux", "net", "netinet", "sys"}
+INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str
+    exported: set[str]  # the layers and libraries that its users get too
+    private: set[str]
+
+
+def read_layers(cmake_lists: Path) -> dict[str, Layer]:
+    layers: dict[str, Layer] = {}
+    for arguments in re.findall(r"^braid_layer\(([^)]*)\)", cmake_lists.read_text(encoding="utf-8"), re.MULTILINE):
+        name, *words = arguments.split()
+        layer, keyword = Layer(name, {name}, set()), ""
+        for word in words:
+            if word in ("USES", "PUBLIC", "PRIVATE"):
+                keyword = word
+            elif keyword != "USES":
+                (layer.private if keyword == "PRIVATE" else layer.exported).add(word)
+            elif word in layers:
+                layer.exported.update(layers[word].exported)
+            else:
+                raise SystemExit(f"{cmake_lists.name}: {name} uses {word}, which is not declared before it")
+        layers[name] = layer
+    return layers
+
+
+def layer_of(path_in_src: Path, layers: dict[str, Layer]) -> Layer | None:
+    return next((layers[str(folder)] for folder in path_in_src.parents if str(folder) in layers), None)
+
+
+def objection(root: Path, layers: dict[str, Layer], layer: Layer | None, header: str, quoted: bool) -> str | None:
+    """Why a file of `layer`, or a public header if that is None, may not include `header`."""
+    path = Path(header)
+    if ".." in path.parts:
+        return "name it from src/ or include/"
+    if (root / "include" / path).is_file():
+        return None
+    if layer is None:
+        standard = not quoted and re.fullmatch(r"\w+", header)
+        return None if standard else "a public header includes only public and standard headers"
+
+    if owner := layer_of(path, layers):
+        provider = owner.name
+    elif quoted:
+        return "name it from src/ or include/"
+    elif (first_name := path.parts[0].removesuffix(".h")) in LIBRARIES:
+        provider = LIBRARIES[first_name]
+    elif len(path.parts) > 1 and first_name not in SYSTEM_FOLDERS:
+        return "its library is not in the table in tools/check_layers.py"
+    else:
+        return None
+    return None if provider in layer.exported | layer.private else f"{layer.name} does not use {provider}"
+
+
+def violations(root: Path) -> Iterator[str]:
+    layers = read_layers(root / "CMakeLists.txt")
+    for folder in (root / "include", root / "src"):
+        for file in sorted(path for path in folder.rglob("*") if path.suffix in (".h", ".cpp", ".inc")):
+            layer = layer_of(file.relative_to(folder), layers)
+            if layer is None and folder.name == "src":
+                yield f"{file.relative_to(root)}: its folder is no layer"
+                continue
+            for number, line in enumerate(file.read_text(encoding="utf-8").splitlines(), start=1):
+                found = INCLUDE.match(line)
+                if found and (reason := objection(root, layers, layer, found[2], quoted=found[1] == '"')):
+                    yield f"{file.relative_to(root)}:{number}: {found[2]}: {reason}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("root", nargs="?", type=Path, default=Path(__file__).resolve().parent.parent)
+    if found := list(violations(parser.parse_args().root)):
+        sys.exit("\n".join(found))
+
+
+if __name__ == "__main__":
+    main()
