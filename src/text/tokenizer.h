@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -12,12 +13,16 @@
 
 namespace braid {
 
+namespace tokenizer {
+struct Pipeline;
+}
+
 struct TextRange {
   std::size_t begin = 0;  // in bytes
   std::size_t end = 0;
 };
 
-// Any number of threads may use one at once.
+// Any number of threads may use one at once. Copies share their tables.
 class Tokenizer {
  public:
   // Reads tokenizer.json and, if it is there, tokenizer_config.json. Throws kBadCheckpoint.
@@ -39,7 +44,13 @@ class Tokenizer {
   std::optional<TokenId> eos_token() const;
   int size() const;  // the highest id, plus one
   // The most bytes of input that one token can stand for, so that a hopeless prompt is refused before it is encoded.
+  // Input that the tokenizer drops, such as the white space beside a token with `lstrip`, is not counted.
   std::size_t max_token_bytes() const;
+
+ private:
+  explicit Tokenizer(std::shared_ptr<const tokenizer::Pipeline> pipeline) : pipeline_(std::move(pipeline)) {}
+
+  std::shared_ptr<const tokenizer::Pipeline> pipeline_;
 };
 
 }  // namespace braid

@@ -1,0 +1,109 @@
+#include "text/tokenizer.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "base/utf8.h"
+#include "text/tokenizer/pipeline.h"
+
+namespace braid {
+namespace {
+
+// BPE counts a word's bytes in 31 bits, and a normal form can make a text eleven times as long.
+constexpr std::size_t kMaxTextBytes = 128 * kMiB;
+
+// One call of `encode`, and its scratch space.
+class Encoder {
+ public:
+  Encoder(const tokenizer::Pipeline& pipeline, std::vector<TokenId>& tokens) : pipeline_(pipeline), tokens_(tokens) {}
+
+  void encode(std::string_view text, std::span<const TextRange> plain) {
+    pipeline_.raw_tokens.split(text, plain, searcher_, tokens_, [&](TextRange piece) {
+      while (!plain.empty() && plain.front().end <= piece.begin) plain = plain.subspan(1);
+      encode_piece(part_of(text, piece), edges_within(plain, piece));
+    });
+  }
+
+ private:
+  static std::string_view part_of(std::string_view text, TextRange range) {
+    return text.substr(range.begin, range.end - range.begin);
+  }
+
+  // Where the ranges begin and end, counted from the start of `piece`.
+  static std::vector<std::size_t> edges_within(std::span<const TextRange> ranges, TextRange piece) {
+    std::vector<std::size_t> edges;
+    for (const TextRange range : ranges) {
+      if (range.begin >= piece.end) break;
+      for (const std::size_t edge : {range.begin, range.end}) {
+        edges.push_back(std::clamp(edge, piece.begin, piece.end) - piece.begin);
+      }
+    }
+    return edges;
+  }
+
+  void encode_piece(std::string_view text, std::vector<std::size_t> plain_edges) {
+    std::string normalized;
+    if (pipeline_.normal_form) text = normalized = tokenizer::normalize(text, *pipeline_.normal_form, plain_edges);
+    std::vector<TextRange> plain;
+    for (std::size_t at = 0; at < plain_edges.size(); at += 2) plain.push_back({plain_edges[at], plain_edges[at + 1]});
+
+    pipeline_.normalized_tokens.split(text, plain, searcher_, tokens_, [&](TextRange piece) {
+      for_each_word(part_of(text, piece), pipeline_.pre_tokenizer, searcher_,
+                    [&](std::string_view word) { pipeline_.bpe.encode(word, pipeline_.vocabulary, queue_, tokens_); });
+    });
+  }
+
+  const tokenizer::Pipeline& pipeline_;
+  std::vector<TokenId>& tokens_;
+  tokenizer::Searcher searcher_;
+  std::vector<std::uint64_t> queue_;
+};
+
+}  // namespace
+
+Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
+  return Tokenizer(std::make_shared<const tokenizer::Pipeline>(tokenizer::load_pipeline(folder)));
+}
+
+std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens,
+                                       std::span<const TextRange> plain) const {
+  if (text.size() > kMaxTextBytes) {
+    fail(ErrorKind::kInvalidArgument, "the text has {}, and the tokenizer's limit is {}", format_bytes(text.size()),
+         format_bytes(kMaxTextBytes));
+  }
+  if (const std::size_t at = find_invalid_utf8(text); at != std::string_view::npos) {
+    fail(ErrorKind::kInvalidArgument, "the text is not valid UTF-8 at byte {}", at);
+  }
+  const tokenizer::Frame& frame = pipeline_->frame;
+  std::vector<TokenId> tokens;
+  if (add_special_tokens) tokens = frame.before;
+  Encoder(*pipeline_, tokens).encode(text, plain);
+  if (add_special_tokens) tokens.insert(tokens.end(), frame.after.begin(), frame.after.end());
+  tokens.shrink_to_fit();  // a long word took a cell for each byte
+  return tokens;
+}
+
+std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
+  std::string bytes;
+  for (const TokenId token : tokens) {
+    if (!skip_special_tokens || !is_special(token)) bytes += bytes_of(token);
+  }
+  return repair_utf8(bytes);
+}
+
+std::string_view Tokenizer::bytes_of(TokenId token) const { return pipeline_->vocabulary.bytes_of(token); }
+
+bool Tokenizer::is_special(TokenId token) const {
+  return token >= 0 && token < std::ssize(pipeline_->is_special) && pipeline_->is_special[token];
+}
+
+std::span<const std::string> Tokenizer::special_tokens() const { return pipeline_->special_tokens; }
+
+std::optional<TokenId> Tokenizer::eos_token() const { return pipeline_->eos_token; }
+
+int Tokenizer::size() const { return pipeline_->vocabulary.size(); }
+
+std::size_t Tokenizer::max_token_bytes() const { return pipeline_->max_token_bytes; }
+
+}  // namespace braid

@@ -1,0 +1,110 @@
+#include "text/tokenizer/bpe.h"
+
+#include <algorithm>
+#include <functional>
+#include <span>
+
+namespace braid::tokenizer {
+namespace {
+
+// A word's symbols as a list that is linked both ways, with no memory but the word's. A symbol's first cell holds its
+// token. Its other cells are negative, and its second and last hold minus its length.
+class Symbols {
+ public:
+  explicit Symbols(std::span<TokenId> cells) : cells_(cells) {}
+
+  bool starts_at(std::size_t at) const { return at < cells_.size() && cells_[at] >= 0; }
+  TokenId token(std::size_t at) const { return cells_[at]; }
+  std::size_t next(std::size_t at) const {
+    return at + (at + 1 < cells_.size() && cells_[at + 1] < 0 ? -cells_[at + 1] : 1);
+  }
+  std::size_t previous(std::size_t at) const { return at - (cells_[at - 1] < 0 ? -cells_[at - 1] : 1); }
+
+  void join_with_next(std::size_t at, TokenId result) {
+    const std::size_t right = next(at);
+    const std::size_t end = next(right);
+    cells_[at] = result;
+    cells_[at + 1] = cells_[right] = cells_[end - 1] = -static_cast<TokenId>(end - at);
+  }
+
+ private:
+  std::span<TokenId> cells_;
+};
+
+std::uint64_t pack(std::uint64_t high, std::uint64_t low) { return high << 32 | low; }
+
+auto joins(const std::vector<Merge>& merges, TokenId left, TokenId right) {
+  return
+      [&merges, left, right](std::uint32_t rank) { return merges[rank].left == left && merges[rank].right == right; };
+}
+
+}  // namespace
+
+Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, BpeSettings settings)
+    : merges_(std::move(merges)), ranks_(merges_.size()), settings_(settings) {
+  for (std::size_t byte = 0; byte < token_of_byte_.size(); ++byte) {
+    token_of_byte_[byte] = vocabulary.find_bytes(std::string(1, static_cast<char>(byte)));
+  }
+  for (std::size_t rank = 0; rank < merges_.size(); ++rank) {
+    const Merge& merge = merges_[rank];
+    ranks_.insert(pack(merge.left, merge.right), joins(merges_, merge.left, merge.right), rank);
+  }
+}
+
+std::uint32_t Bpe::rank_of(TokenId left, TokenId right) const {
+  return ranks_.find(pack(left, right), joins(merges_, left, right));
+}
+
+void Bpe::append_bytes(std::string_view word, std::vector<TokenId>& tokens) const {
+  bool after_unknown = false;
+  for (const unsigned char byte : word) {
+    const std::optional<TokenId> token = token_of_byte_[byte];
+    if (token) {
+      tokens.push_back(*token);
+    } else if (settings_.unknown && !(after_unknown && settings_.fuse_unknown)) {
+      tokens.push_back(*settings_.unknown);
+    }
+    after_unknown = !token;
+  }
+}
+
+void Bpe::encode(std::string_view word, const Vocabulary& vocabulary, std::vector<std::uint64_t>& queue,
+                 std::vector<TokenId>& tokens) const {
+  if (const auto whole = settings_.ignore_merges ? vocabulary.find_bytes(word) : std::nullopt) {
+    tokens.push_back(*whole);
+    return;
+  }
+  const auto start = static_cast<std::ptrdiff_t>(tokens.size());
+  append_bytes(word, tokens);
+  const std::span cells = std::span(tokens).subspan(start);
+  Symbols symbols(cells);
+
+  // The queue yields the lowest rank, and of equal ranks the leftmost. Entries that a merge outdates stay in it.
+  const auto offer = [&](std::size_t at) {
+    const std::size_t right = symbols.next(at);
+    if (!symbols.starts_at(right)) return;
+    const std::uint32_t rank = rank_of(symbols.token(at), symbols.token(right));
+    if (rank == HashIndex::kAbsent) return;
+    queue.push_back(pack(rank, at));
+    std::ranges::push_heap(queue, std::greater{});
+  };
+  queue.reserve(cells.size());
+  for (std::size_t at = 0; at < cells.size(); ++at) offer(at);
+
+  while (!queue.empty()) {
+    std::ranges::pop_heap(queue, std::greater{});
+    const Merge& merge = merges_[queue.back() >> 32];
+    const std::size_t at = static_cast<std::uint32_t>(queue.back());
+    queue.pop_back();
+    if (symbols.token(at) != merge.left) continue;
+    const std::size_t right = symbols.next(at);
+    if (!symbols.starts_at(right) || symbols.token(right) != merge.right) continue;
+    symbols.join_with_next(at, merge.result);
+    if (at > 0) offer(symbols.previous(at));
+    offer(at);
+  }
+  tokens.erase(std::remove_if(tokens.begin() + start, tokens.end(), [](TokenId cell) { return cell < 0; }),
+               tokens.end());
+}
+
+}  // namespace braid::tokenizer

@@ -1,0 +1,46 @@
+// Byte-pair encoding of one word.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/hash_index.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace braid::tokenizer {
+
+struct Merge {
+  TokenId left;
+  TokenId right;
+  TokenId result;
+};
+
+struct BpeSettings {
+  bool ignore_merges = false;      // a word that is in the vocabulary is one token, whatever the merges would give
+  std::optional<TokenId> unknown;  // stands for a byte that the vocabulary lacks; without it the byte is dropped
+  bool fuse_unknown = false;
+};
+
+class Bpe {
+ public:
+  // Earlier merges are applied first.
+  Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, BpeSettings settings);
+
+  // Appends to `tokens`. For n bytes it takes O(n log n) time and about 12 n bytes. `queue` is scratch space.
+  void encode(std::string_view word, const Vocabulary& vocabulary, std::vector<std::uint64_t>& queue,
+              std::vector<TokenId>& tokens) const;
+
+ private:
+  void append_bytes(std::string_view word, std::vector<TokenId>& tokens) const;
+  std::uint32_t rank_of(TokenId left, TokenId right) const;
+
+  std::array<std::optional<TokenId>, 256> token_of_byte_;
+  std::vector<Merge> merges_;
+  HashIndex ranks_;
+  BpeSettings settings_;
+};
+
+}  // namespace braid::tokenizer

@@ -1,0 +1,37 @@
+// The stages of a tokenizer, assembled from its two files.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/post_processor.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace braid::tokenizer {
+
+struct Pipeline {
+  // In the order in which a text meets them.
+  AddedTokenMatcher raw_tokens;
+  std::optional<NormalForm> normal_form;
+  AddedTokenMatcher normalized_tokens;
+  std::vector<PreTokenizerStep> pre_tokenizer;
+  Bpe bpe;
+  Frame frame;
+
+  Vocabulary vocabulary;
+  std::vector<bool> is_special;  // by id
+  std::vector<std::string> special_tokens;
+  std::optional<TokenId> eos_token;
+  std::size_t max_token_bytes = 0;
+};
+
+// Throws kBadCheckpoint, also for any setting whose effect braid cannot reproduce.
+Pipeline load_pipeline(const std::filesystem::path& folder);
+
+}  // namespace braid::tokenizer

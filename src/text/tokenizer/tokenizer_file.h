@@ -1,0 +1,22 @@
+// Reads tokenizer.json. Its two large tables go straight into compact form.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "text/tokenizer/bpe.h"
+#include "text/tokenizer/vocabulary.h"
+
+namespace braid::tokenizer {
+
+struct TokenizerFile {
+  Vocabulary vocabulary;
+  std::vector<Merge> merges;
+  std::string settings;  // the file's JSON without `model.vocab` and `model.merges`
+};
+
+// Throws kBadCheckpoint.
+TokenizerFile read_tokenizer_file(const std::filesystem::path& path);
+
+}  // namespace braid::tokenizer
