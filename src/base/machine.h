@@ -2,13 +2,16 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 
 namespace braid {
 
+// `root` is where /proc and /sys are found.
+
 // Physical cores: a second thread on one core does not help the kernels.
-int usable_cores();
+int usable_cores(const std::filesystem::path& root = "/");
 
 // Memory that can be had without swapping.
-std::uint64_t available_memory_bytes();
+std::uint64_t available_memory_bytes(const std::filesystem::path& root = "/");
 
 }  // namespace braid

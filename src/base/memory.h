@@ -1,0 +1,31 @@
+// Large regions of memory, straight from the system.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+namespace braid {
+
+// Zeroed memory that asks for huge pages, and takes up none until it is touched.
+class Mapping {
+ public:
+  Mapping() = default;
+  // `purpose` is for the error, which is kSystem.
+  Mapping(std::uint64_t size_bytes, std::string_view purpose);
+  Mapping(Mapping&& other) noexcept;
+  Mapping& operator=(Mapping&& other) noexcept;
+  ~Mapping();
+
+  std::byte* data() const { return data_; }
+  std::uint64_t size_bytes() const { return size_bytes_; }
+
+  // Backs every page with memory and changes no byte, so other threads may be using it meanwhile.
+  void populate() const;
+
+ private:
+  std::byte* data_ = nullptr;
+  std::uint64_t size_bytes_ = 0;
+};
+
+}  // namespace braid
