@@ -1,0 +1,46 @@
+// Attention over one segment of one key-value head's context.
+//
+// The cache holds tiles of 16 tokens: keys as [dimension][token] and values as [token][dimension]. A segment is 16
+// tiles. It starts afresh and yields a maximum, a sum and an output, which the caller folds from left to right.
+#pragma once
+
+#include <cstddef>
+
+namespace braid::kernels {
+
+inline constexpr int kTileTokens = 16;
+inline constexpr int kSegmentTiles = 16;
+inline constexpr int kSegmentTokens = kTileTokens * kSegmentTiles;
+
+// A query's result for a segment is `head_size` floats, the sum of exp(score - maximum) * value, and then these two.
+inline constexpr int kMaximumSlot = 0, kSumSlot = 1;
+
+struct AttentionSegment {
+  // Tiles of the kernel's element type, as many as the last query sees.
+  const void* key_tiles[kSegmentTiles];
+  const void* value_tiles[kSegmentTiles];
+  int head_size;
+  int rows;
+  const float* queries;  // [row][head_size], already scaled
+  const int*
+      visible;     // [row]: how many of the segment's tokens it sees; at least one, and never fewer than the last row
+  float* scores;   // scratch, [row][kSegmentTokens]
+  float* results;  // [row]
+  std::ptrdiff_t result_stride;
+};
+
+struct CacheKernels {
+  // Writes one token into its tiles. The first token of a tile also clears the keys of the other fifteen, so no
+  // kernel ever reads what an earlier owner left there. Halves are clamped to their largest finite value.
+  void (*store)(const float* key, const float* value, int head_size, int slot, void* key_tile, void* value_tile);
+  void (*attend)(const AttentionSegment& segment);
+};
+
+struct AttentionKernels {
+  CacheKernels float16;
+  CacheKernels float32;
+};
+
+const AttentionKernels& plain_attention_kernels();
+
+}  // namespace braid::kernels

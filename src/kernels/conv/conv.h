@@ -1,0 +1,26 @@
+// A causal depthwise convolution along tokens, followed by SiLU.
+#pragma once
+
+#include <cstddef>
+
+namespace braid::kernels {
+
+// Some channels of some consecutive tokens.
+struct ConvRun {
+  float* values;  // [token][channel]: the inputs, which the outputs replace
+  std::ptrdiff_t value_stride;
+  int tokens;
+  int channels;
+  const float* weights;  // [tap][channel]; the last tap multiplies the current token
+  std::ptrdiff_t weight_stride;
+  int taps;
+  float* history;  // [taps - 1][channels]: the inputs before the first token, oldest first; it is brought up to date
+};
+
+struct ConvKernels {
+  void (*convolve_silu)(const ConvRun& run);
+};
+
+const ConvKernels& plain_conv_kernels();
+
+}  // namespace braid::kernels

@@ -1,0 +1,45 @@
+// The convolution, for any `Simd` type.
+#pragma once
+
+#include "kernels/conv/conv.h"
+#include "kernels/sets/vector_math.h"
+
+namespace braid::kernels {
+
+template <class Simd>
+class VectorConv {
+ public:
+  static ConvKernels kernels() { return {convolve_silu}; }
+
+ private:
+  using Floats = typename Simd::Floats;
+  using Math = VectorMath<Simd>;
+
+  // Released models have four taps. A count that the compiler knows lets it unroll them.
+  static void convolve_silu(const ConvRun& run) {
+    run.taps == 4 ? convolve(run, Constant<4>{}) : convolve(run, run.taps);
+  }
+
+  template <class Taps>
+  [[gnu::flatten]] static void convolve(const ConvRun run, Taps taps) {
+    constexpr int kTokensAhead = 4;  // rows are too far apart for the processor to foresee them
+    float* values = run.values;
+    for (int token = 0; token < run.tokens; ++token, values += run.value_stride) {
+      Math::for_vectors(run.channels, [&](int at, int lanes) {
+        if (token + kTokensAhead < run.tokens) __builtin_prefetch(values + kTokensAhead * run.value_stride + at);
+        Floats newer = Math::load(values + at, lanes);
+        Floats sum = newer * Math::load(run.weights + (taps - 1) * run.weight_stride + at, lanes);
+        for (int tap = taps - 2; tap >= 0; --tap) {
+          float* cell = run.history + tap * run.channels + at;
+          const Floats older = Math::load(cell, lanes);
+          sum = Simd::fma(older, Math::load(run.weights + tap * run.weight_stride + at, lanes), sum);
+          Math::store(cell, newer, lanes);
+          newer = older;
+        }
+        Math::store(values + at, Math::silu(sum), lanes);
+      });
+    }
+  }
+};
+
+}  // namespace braid::kernels

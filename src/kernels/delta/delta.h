@@ -1,0 +1,26 @@
+// The gated delta rule for one head, token by token:
+//
+//   S = decay * S;   S += key (x) beta * (value - key . S);   output = query . S
+#pragma once
+
+namespace braid::kernels {
+
+struct DeltaRun {
+  float* state;  // key_size * value_size floats, in an order that is the kernel's own; all zeros is the empty state
+  int key_size;
+  int value_size;
+  int tokens;
+  const float* queries;  // [token][key_size]
+  const float* keys;     // [token][key_size]
+  const float* decays;   // [token]
+  const float* betas;    // [token]
+  float* values;         // [token][value_size]; the outputs replace them
+};
+
+struct DeltaKernels {
+  void (*advance)(const DeltaRun& run);
+};
+
+const DeltaKernels& plain_delta_kernels();
+
+}  // namespace braid::kernels

@@ -1,0 +1,41 @@
+#include "kernels/plain_math.h"
+#include "kernels/rows/rows.h"
+
+namespace braid::kernels {
+namespace {
+
+float sum_of_squares(const float* values, int count) {
+  double sum = 0;
+  for (int i = 0; i < count; ++i) sum += static_cast<double>(values[i]) * values[i];
+  return static_cast<float>(sum);
+}
+
+void scale(const float* values, float factor, const float* weights, int count, float* output) {
+  for (int i = 0; i < count; ++i) output[i] = values[i] * factor * (weights != nullptr ? weights[i] : 1);
+}
+
+void blend(float* values, float own_factor, const float* others, float other_factor, int count) {
+  for (int i = 0; i < count; ++i) values[i] = values[i] * own_factor + others[i] * other_factor;
+}
+
+template <float (*kActivation)(float)>
+void gate(const float* values, const float* gates, int count, float* output) {
+  for (int i = 0; i < count; ++i) output[i] = values[i] * kActivation(gates[i]);
+}
+
+void rotate(float* values, const float* cosines, const float* sines, int pairs) {
+  for (int i = 0; i < pairs; ++i) {
+    const float first = values[i], second = values[pairs + i];
+    values[i] = first * cosines[i] - second * sines[i];
+    values[pairs + i] = second * cosines[i] + first * sines[i];
+  }
+}
+
+}  // namespace
+
+const RowKernels& plain_row_kernels() {
+  static constexpr RowKernels kKernels{sum_of_squares, scale, blend, gate<plain::silu>, gate<plain::sigmoid>, rotate};
+  return kKernels;
+}
+
+}  // namespace braid::kernels
