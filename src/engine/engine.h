@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "braid/output.h"
+#include "engine/generation_defaults.h"
+#include "engine/request.h"
 #include "plan/arena_layout.h"
 #include "plan/executor.h"
 #include "scheduler/scheduler.h"
@@ -15,16 +18,13 @@
 
 namespace braid {
 
-enum class SubmissionId : std::uint64_t {};
+// The most that may be unfinished at once. A request that is alone is always taken.
+inline constexpr std::int64_t kMaxQueuedSequences = 65536;
+inline constexpr std::uint64_t kMaxQueuedBytes = 256 << 20;  // mostly prompts, at four bytes a token and choice
 
 // Gets the parts of a request's choices, in order, on the step loop's thread. It must not block or throw. It may call
 // submit() and cancel(). Each choice gets exactly one part with a finish reason, its last.
 using OutputSink = std::function<void(Output)>;
-
-struct GenerationDefaults {
-  SamplingOptions sampling;         // from generation_config.json; `do_sample: false` is a temperature of 0
-  std::vector<TokenId> eos_tokens;  // of the config, the generation config and the tokenizer together
-};
 
 struct EngineParts {
   Tokenizer tokenizer;
@@ -38,17 +38,23 @@ struct EngineParts {
   int max_batch_tokens = 0;
 };
 
+class StepLoop;
+
 // Any thread may call any member.
 class Engine {
  public:
-  explicit Engine(EngineParts parts);  // starts the step loop
-  ~Engine();                           // stops it
+  // Starts the step loop. Throws kInvalidArgument if the arena cannot hold even the shortest sequence.
+  explicit Engine(EngineParts parts);
+  ~Engine();  // stops it
 
   const Tokenizer& tokenizer() const;
   const ChatFormat& chat_format() const;
   int vocab_size() const;
   // The most tokens of one sequence, prompt and output: the model's context, or less if the arena holds less.
   int context_tokens() const;
+
+  // The tokenizer's encoding. A text that is too long for any encoding to fit throws kPromptTooLong at once.
+  std::vector<TokenId> encode_prompt(std::string_view text, bool add_special_tokens = true) const;
 
   // Throws what submit() would throw for this request: kInvalidArgument with the field, or kPromptTooLong.
   void check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const;
@@ -60,7 +66,15 @@ class Engine {
   // Ends every request with kCancelled, and waits for the step loop. Harmless to repeat.
   void stop();
   bool healthy() const;  // whether it takes requests
+  // As of the end of the last step, before any sink heard of it. `waiting` counts what has arrived since, too.
   SchedulerStats stats() const;
+
+ private:
+  [[noreturn]] void fail_too_long(std::string_view prompt_tokens) const;
+
+  EngineParts parts_;
+  int context_tokens_;
+  std::unique_ptr<StepLoop> loop_;
 };
 
 }  // namespace braid

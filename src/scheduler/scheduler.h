@@ -2,12 +2,20 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
+#include <unordered_map>
 #include <vector>
 
+#include "cache/block_cache.h"
 #include "plan/arena_layout.h"
 #include "plan/step.h"
+#include "scheduler/cost_model.h"
+#include "scheduler/sequence.h"
 
 namespace braid {
+
+// More at once would lengthen every step, and add no throughput.
+inline constexpr int kMaxRunningSequences = 256;
 
 struct SchedulerStats {
   std::int64_t waiting = 0;  // sequences that hold no blocks
@@ -35,6 +43,37 @@ class Scheduler {
   void record(const StepResult& result, double elapsed_seconds);
 
   SchedulerStats stats() const;
+
+ private:
+  void make_room();
+  void preempt_youngest();
+  bool has_room_for(const Sequence& newcomer) const;
+  bool try_admit(Sequence& sequence);
+
+  bool prompt_is_overdue(double now_seconds) const;
+  void plan_decodes();
+  void plan_prefills(double budget_seconds);
+  int affordable_tokens(const Sequence& sequence, double budget_seconds) const;
+  void plan_span(Sequence& sequence, int count);
+  int free_rows() const;
+
+  BlockCache cache_;
+  CostModel cost_;
+  int max_batch_tokens_;
+
+  std::unordered_map<SequenceId, Sequence> sequences_;
+  std::set<Sequence*, DueFirst> waiting_;
+  std::vector<Sequence*> running_;  // oldest first
+  std::uint64_t arrivals_ = 0;
+  std::int64_t preemptions_ = 0;
+
+  // The step that was planned last.
+  std::uint64_t step_ = 0;
+  std::vector<Sequence*> decodes_;
+  std::vector<Sequence*> prefills_;
+  bool prefill_went_first_ = false;
+  StepPlan plan_;
+  StepWork work_;
 };
 
 }  // namespace braid

@@ -1,0 +1,78 @@
+#include "engine/engine.h"
+
+#include <algorithm>
+#include <iterator>
+#include <string>
+#include <utility>
+
+#include "base/error.h"
+#include "base/numbers.h"
+#include "engine/step_loop.h"
+
+namespace braid {
+namespace {
+
+int context_tokens_of(const EngineParts& parts) {
+  constexpr int kShortestTokens = 2;  // a prompt of one, and its answer
+  const std::int64_t arena_tokens = parts.layout.max_tokens_in(parts.block_count);
+  if (arena_tokens < kShortestTokens) {
+    fail(ErrorKind::kInvalidArgument, "--cache-memory must be at least {} bytes to hold one request, found {}",
+         parts.layout.blocks_for(kShortestTokens) * parts.layout.block_bytes,
+         parts.block_count * parts.layout.block_bytes);
+  }
+  return static_cast<int>(std::min<std::int64_t>(parts.max_model_len, arena_tokens));
+}
+
+}  // namespace
+
+Engine::Engine(EngineParts parts)
+    : parts_(std::move(parts)),
+      context_tokens_(context_tokens_of(parts_)),
+      loop_(std::make_unique<StepLoop>(Stepper(Scheduler(parts_.layout, parts_.block_count, parts_.max_batch_tokens),
+                                               *parts_.executor, parts_.tokenizer, parts_.defaults.eos_tokens))) {}
+
+// Sinks may still call members while the loop stops, so it stops before any member goes.
+Engine::~Engine() { stop(); }
+
+const Tokenizer& Engine::tokenizer() const { return parts_.tokenizer; }
+const ChatFormat& Engine::chat_format() const { return parts_.chat_format; }
+int Engine::vocab_size() const { return parts_.vocab_size; }
+int Engine::context_tokens() const { return context_tokens_; }
+
+std::vector<TokenId> Engine::encode_prompt(std::string_view text, bool add_special_tokens) const {
+  const std::size_t fewest_tokens = divide_up(text.size(), parts_.tokenizer.max_token_bytes());
+  if (std::cmp_greater_equal(fewest_tokens, context_tokens_)) fail_too_long(fmt::format("at least {}", fewest_tokens));
+  return parts_.tokenizer.encode(text, add_special_tokens);
+}
+
+void Engine::check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const {
+  check_options(options, parts_.vocab_size);
+  check_prompt(prompt, parts_.vocab_size);
+  if (std::ssize(prompt) >= context_tokens_) fail_too_long(std::to_string(prompt.size()));
+}
+
+SubmissionId Engine::submit(std::vector<TokenId> prompt, const SamplingOptions& options, OutputSink sink) {
+  check(prompt, options);
+  return loop_->submit(make_request(std::move(prompt), options, parts_.defaults.sampling, context_tokens_),
+                       std::move(sink));
+}
+
+void Engine::cancel(SubmissionId submission) { loop_->cancel(submission); }
+void Engine::stop() { loop_->stop(); }
+bool Engine::healthy() const { return loop_->healthy(); }
+SchedulerStats Engine::stats() const { return loop_->stats(); }
+
+// Clients know an overflow by OpenAI's first sentence.
+void Engine::fail_too_long(std::string_view prompt_tokens) const {
+  std::string message = fmt::format(
+      "This model's maximum context length is {} tokens. However, your prompt has {} tokens, which leaves no room for "
+      "an answer. Please reduce the length of the prompt.",
+      context_tokens_, prompt_tokens);
+  if (context_tokens_ < parts_.max_model_len) {
+    message += fmt::format(" The cache sets this limit: a larger --cache-memory allows up to {} tokens.",
+                           parts_.max_model_len);
+  }
+  throw Error(ErrorKind::kPromptTooLong, message, "prompt");
+}
+
+}  // namespace braid

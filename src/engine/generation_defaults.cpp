@@ -1,0 +1,88 @@
+#include "engine/generation_defaults.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "engine/request.h"
+
+namespace braid {
+namespace {
+
+int to_integer(std::string_view key, const Json& value, int low) {
+  const double number = value.is_number() ? value.get<double>() : std::nan("");
+  if (number != std::floor(number) || number < low || number > std::numeric_limits<int>::max()) {
+    fail_field(key, "must be a whole number from {} to {}, found {}", low, std::numeric_limits<int>::max(),
+               describe(value));
+  }
+  return static_cast<int>(number);
+}
+
+std::optional<int> read_integer(const Json& config, std::string_view key, int low) {
+  const Json* value = find_member(config, key);
+  return value == nullptr ? std::nullopt : std::optional(to_integer(key, *value, low));
+}
+
+std::optional<float> read_float(const Json& config, std::string_view key) {
+  const Json* value = find_member(config, key);
+  if (value == nullptr) return std::nullopt;
+  if (!value->is_number()) fail_field(key, "must be a number, found {}", describe(*value));
+  return value->get<float>();
+}
+
+SamplingOptions read_sampling(const Json& config, int vocab_size) {
+  SamplingOptions sampling{
+      .max_new_tokens = read_integer(config, "max_new_tokens", 1),
+      .temperature = read_float(config, "temperature"),
+      .top_k = read_integer(config, "top_k", -1),
+      .top_p = read_float(config, "top_p"),
+      .min_p = read_float(config, "min_p"),
+      .repetition_penalty = read_float(config, "repetition_penalty"),
+  };
+  check_options(sampling, vocab_size);
+
+  const Json* do_sample = find_member(config, "do_sample");
+  if (do_sample != nullptr && !do_sample->is_boolean()) {
+    fail_field("do_sample", "must be true or false, found {}", describe(*do_sample));
+  }
+  if (do_sample == nullptr || !do_sample->get<bool>()) sampling.temperature = 0;
+  return sampling;
+}
+
+std::vector<TokenId> read_eos_tokens(const Json& config) {
+  constexpr std::string_view kKey = "eos_token_id";
+  const Json* value = find_member(config, kKey);
+  if (value == nullptr) return {};
+  if (!value->is_array()) return {to_integer(kKey, *value, 0)};
+  std::vector<TokenId> tokens;
+  for (const Json& token : *value) tokens.push_back(to_integer(kKey, token, 0));
+  return tokens;
+}
+
+}  // namespace
+
+GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,
+                                            const Tokenizer& tokenizer) {
+  const std::filesystem::path path = folder / "generation_config.json";
+  std::error_code absent;
+  // A link that leads nowhere is a damaged file, and not a missing one.
+  const Json config = exists(symlink_status(path, absent)) ? read_json_object(path) : Json::object();
+
+  GenerationDefaults defaults;
+  try {
+    defaults = {read_sampling(config, tokenizer.size()), read_eos_tokens(config)};
+  } catch (const Error& error) {
+    fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), error.what());
+  }
+
+  std::vector<TokenId>& eos = defaults.eos_tokens;
+  eos.insert(eos.end(), config_eos.begin(), config_eos.end());
+  if (const std::optional<TokenId> token = tokenizer.eos_token()) eos.push_back(*token);
+  std::ranges::sort(eos);
+  eos.erase(std::unique(eos.begin(), eos.end()), eos.end());
+  return defaults;
+}
+
+}  // namespace braid

@@ -1,0 +1,21 @@
+// What a model's own files say about how to sample from it, and which tokens end its answer.
+#pragma once
+
+#include <filesystem>
+#include <span>
+#include <vector>
+
+#include "text/tokenizer.h"
+
+namespace braid {
+
+struct GenerationDefaults {
+  SamplingOptions sampling;         // from generation_config.json; without `do_sample: true` the temperature is 0
+  std::vector<TokenId> eos_tokens;  // of the config, the generation config and the tokenizer together
+};
+
+// Reads the folder's generation_config.json, if there is one. Throws kBadCheckpoint, with the file and the key.
+GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,
+                                            const Tokenizer& tokenizer);
+
+}  // namespace braid

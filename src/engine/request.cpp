@@ -1,0 +1,124 @@
+#include "engine/request.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+#include <utility>
+
+#include "base/error.h"
+#include "base/utf8.h"
+
+namespace braid {
+namespace {
+
+constexpr float kMaxPenalty = 2;
+constexpr float kMaxBias = 100;
+
+template <class Number>
+void check_range(std::string_view field, std::optional<Number> value, Number low, Number high) {
+  if (value && !(*value >= low && *value <= high)) {
+    fail_field(field, "must be between {} and {}, found {}", low, high, *value);
+  }
+}
+
+void check_at_least(std::string_view field, std::optional<int> value, int low) {
+  if (value && *value < low) fail_field(field, "must be at least {}, found {}", low, *value);
+}
+
+void check_token(std::string_view field, TokenId token, int vocab_size) {
+  if (token < 0 || token >= vocab_size) {
+    fail_field(field, "must hold token ids between 0 and {}, found {}", vocab_size - 1, token);
+  }
+}
+
+void check_stop_strings(std::span<const std::string> stop) {
+  if (stop.size() > kMaxStopStrings) {
+    fail_field("stop", "must hold at most {} strings, found {}", kMaxStopStrings, stop.size());
+  }
+  for (const std::string& text : stop) {
+    if (text.empty() || text.size() > kMaxStopStringBytes) {
+      fail_field("stop", "must hold strings of 1 to {} bytes, found one of {}", kMaxStopStringBytes, text.size());
+    }
+    if (find_invalid_utf8(text) != std::string_view::npos) {
+      fail_field("stop", "must be valid UTF-8, found \"{}\"", printable(text));
+    }
+  }
+}
+
+std::uint64_t random_seed() {
+  std::random_device device;
+  return std::uniform_int_distribution<std::uint64_t>()(device);
+}
+
+}  // namespace
+
+SamplingSettings Request::settings_of(int choice) const {
+  // A large odd stride, so that the choices of neighbouring seeds differ too.
+  constexpr std::uint64_t kSeedStride = 0xd1342543de82ef95;
+  SamplingSettings own = settings;
+  own.seed += kSeedStride * static_cast<std::uint64_t>(choice);
+  return own;
+}
+
+std::uint64_t Request::queued_bytes() const {
+  std::uint64_t bytes = std::span(prompt).size_bytes() * choice_count + std::span(settings.logit_bias).size_bytes();
+  for (const std::string& text : stop) bytes += sizeof(std::string) + text.size();
+  return bytes;
+}
+
+void check_options(const SamplingOptions& options, int vocab_size) {
+  check_at_least("max_tokens", options.max_new_tokens, 0);
+  if (options.temperature && !(std::isfinite(*options.temperature) && *options.temperature >= 0)) {
+    fail_field("temperature", "must be finite and at least 0, found {}", *options.temperature);
+  }
+  check_at_least("top_k", options.top_k, -1);
+  check_range("top_p", options.top_p, 0.0F, 1.0F);
+  check_range("min_p", options.min_p, 0.0F, 1.0F);
+  if (options.repetition_penalty && !(std::isfinite(*options.repetition_penalty) && *options.repetition_penalty > 0)) {
+    fail_field("repetition_penalty", "must be finite and above 0, found {}", *options.repetition_penalty);
+  }
+  check_range("presence_penalty", options.presence_penalty, -kMaxPenalty, kMaxPenalty);
+  check_range("frequency_penalty", options.frequency_penalty, -kMaxPenalty, kMaxPenalty);
+  for (const auto& [token, bias] : options.logit_bias) {
+    check_token("logit_bias", token, vocab_size);
+    check_range<float>("logit_bias", bias, -kMaxBias, kMaxBias);
+  }
+  check_stop_strings(options.stop);
+  check_range<int>("n", options.n, 1, kMaxChoices);
+  check_range("logprobs", options.logprobs, 0, kMaxTopLogprobs);
+  check_range("prompt_logprobs", options.prompt_logprobs, 0, kMaxTopLogprobs);
+}
+
+void check_prompt(std::span<const TokenId> prompt, int vocab_size) {
+  if (prompt.empty()) fail_field("prompt", "must hold at least one token, found it empty");
+  for (const TokenId token : prompt) check_token("prompt", token, vocab_size);
+}
+
+Request make_request(std::vector<TokenId> prompt, const SamplingOptions& options, const SamplingOptions& defaults,
+                     int context_tokens) {
+  const auto chosen = [&](auto option, auto neutral) {
+    return (options.*option).value_or((defaults.*option).value_or(neutral));
+  };
+  SamplingSettings settings{
+      .temperature = chosen(&SamplingOptions::temperature, 1.0F),
+      .top_k = std::max(chosen(&SamplingOptions::top_k, 0), 0),
+      .top_p = chosen(&SamplingOptions::top_p, 1.0F),
+      .min_p = chosen(&SamplingOptions::min_p, 0.0F),
+      .seed = options.seed ? *options.seed : random_seed(),
+      .repetition_penalty = chosen(&SamplingOptions::repetition_penalty, 1.0F),
+      .presence_penalty = chosen(&SamplingOptions::presence_penalty, 0.0F),
+      .frequency_penalty = chosen(&SamplingOptions::frequency_penalty, 0.0F),
+      .logit_bias = {options.logit_bias.begin(), options.logit_bias.end()},
+      .logprobs = options.logprobs,
+      .prompt_logprobs = options.prompt_logprobs,
+  };
+  const int room_tokens = context_tokens - static_cast<int>(prompt.size());
+  return {.prompt = std::move(prompt),
+          .settings = std::move(settings),
+          .stop = options.stop,
+          .max_new_tokens = std::min(chosen(&SamplingOptions::max_new_tokens, room_tokens), room_tokens),
+          .choice_count = options.n,
+          .ignore_eos = options.ignore_eos};
+}
+
+}  // namespace braid

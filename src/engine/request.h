@@ -1,0 +1,43 @@
+// A request as the step loop gets it: checked, and with nothing left to a default.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "braid/options.h"
+#include "plan/sampling_settings.h"
+
+namespace braid {
+
+inline constexpr int kMaxChoices = 128;
+inline constexpr int kMaxTopLogprobs = 20;
+inline constexpr std::size_t kMaxStopStrings = 256;
+inline constexpr std::size_t kMaxStopStringBytes = 4096;
+
+enum class SubmissionId : std::uint64_t {};
+
+struct Request {
+  std::vector<TokenId> prompt;
+  SamplingSettings settings;
+  std::vector<std::string> stop;
+  int max_new_tokens = 0;  // fits the context
+  int choice_count = 1;
+  bool ignore_eos = false;
+
+  // The first choice draws with the request's seed, and each other with one that is derived from it.
+  SamplingSettings settings_of(int choice) const;
+  // Roughly the memory that it takes while it waits.
+  std::uint64_t queued_bytes() const;
+};
+
+// These throw kInvalidArgument, and name the field as OpenAI's API does.
+void check_options(const SamplingOptions& options, int vocab_size);
+void check_prompt(std::span<const TokenId> prompt, int vocab_size);
+
+// The prompt and the options have been checked, and the prompt is shorter than the context.
+Request make_request(std::vector<TokenId> prompt, const SamplingOptions& options, const SamplingOptions& defaults,
+                     int context_tokens);
+
+}  // namespace braid

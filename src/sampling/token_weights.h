@@ -1,0 +1,31 @@
+// The chances of the tokens that a draw may still pick: a row's softmax before its division, cut off at some rank.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "sampling/logit_row.h"
+
+namespace braid {
+
+class TokenWeights {
+ public:
+  TokenWeights(const kernels::LogitKernels& kernels, int vocab_size);
+
+  // Gives each token that ranks before `limit` the weight exp((logit - row.max()) * scale), and the others none.
+  void assign(const LogitRow& row, float scale, RankedToken limit);
+  // Takes the weight from every token of the same row that does not rank before `limit`.
+  void keep_before(const LogitRow& row, RankedToken limit);
+
+  double total() const { return total_; }
+  // The token at `fraction` of the total, in order of id. The total is positive, and so is that token's weight.
+  TokenId pick(const LogitRow& row, double fraction) const;
+
+ private:
+  kernels::LogitKernels kernels_;
+  std::unique_ptr<float[]> weights_;  // unset in a slice whose sum is 0
+  std::vector<float> slice_sums_;
+  double total_ = 0;
+};
+
+}  // namespace braid

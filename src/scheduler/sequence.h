@@ -1,0 +1,48 @@
+// What the scheduler knows of one sequence.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "cache/block_cache.h"
+#include "plan/step.h"
+
+namespace braid {
+
+struct Sequence {
+  SequenceId id{};
+  std::vector<TokenId> tokens;  // the prompt, then the output
+  int prompt_tokens = 0;
+  int computed_tokens = 0;  // whose states are in `table`; always fewer than all
+  int scored_rows = 0;      // these two outlive a preemption
+  int rows_to_score = 0;
+  std::uint64_t arrival = 0;  // its place in the order of arrival
+  double due_seconds = 0;     // prompts are read in this order
+  std::uint64_t last_step = 0;
+  BlockTable table;  // room for all of `tokens` if it runs, and empty if it waits
+
+  int token_count() const { return static_cast<int>(tokens.size()); }
+  int pending_tokens() const { return token_count() - computed_tokens; }
+  bool decoding() const { return pending_tokens() == 1 && token_count() > prompt_tokens; }
+
+  // Its next `count` tokens, without their place in a plan.
+  Span next_span(int count) const {
+    Span span{.sequence = id, .token_count = count, .cache_index = computed_tokens, .position = computed_tokens};
+    span.source = computed_tokens == 0 ? StateSource::kZero : StateSource::kOwn;
+    span.score_begin = std::clamp(scored_rows - computed_tokens, 0, count);
+    span.score_end = std::clamp(rows_to_score - computed_tokens, 0, count);
+    span.samples = count == pending_tokens();
+    if (!span.samples) span.next_token = tokens[computed_tokens + count];
+    return span;
+  }
+};
+
+struct DueFirst {
+  bool operator()(const Sequence* left, const Sequence* right) const {
+    if (left->due_seconds != right->due_seconds) return left->due_seconds < right->due_seconds;
+    return left->arrival < right->arrival;
+  }
+};
+
+}  // namespace braid
