@@ -1,0 +1,58 @@
+// Single HTTP requests over libcurl. Nothing here follows a redirect or tries twice.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "checkpoint/hub/settings.h"
+
+namespace braid::hub {
+
+struct Url {
+  std::string text;
+  std::string origin;  // scheme://host:port, which holds no password or signature and so may be shown
+};
+
+// `text` may be relative to `base`. Nothing unless the result is an http or https address.
+std::optional<Url> parse_url(const std::string& text, const Url* base = nullptr);
+
+// Percent-encodes all but letters, digits, "-._~" and the characters of `kept`.
+std::string escape_url(std::string_view text, std::string_view kept = {});
+
+struct Reply {
+  int status = 0;                              // 0 if no answer came
+  std::map<std::string, std::string> headers;  // by their names in lower case
+  std::string failure;                         // why the exchange broke off, or empty
+
+  // Empty if absent.
+  std::string header(const std::string& name) const;
+  // The whole number that follows the first `prefix` in a header.
+  std::optional<std::uint64_t> number(const std::string& name, std::string_view prefix = {}) const;
+  bool is_success() const { return status / 100 == 2; }
+  bool is_redirect() const { return status / 100 == 3 && headers.contains("location"); }
+};
+
+// Takes the body of a successful reply, piece by piece. Returns false to stop the transfer.
+using BodyReader = std::function<bool(const Reply& reply, std::string_view bytes)>;
+
+// Keeps its connections open between requests.
+class HttpSession {
+ public:
+  explicit HttpSession(const Settings& settings);
+
+  // GET, or HEAD if `read_body` is empty. `headers` are lines such as "Range: bytes=5-".
+  Reply send(const Url& url, const std::vector<std::string>& headers, const BodyReader& read_body);
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> handle_;
+  std::chrono::seconds metadata_timeout_;
+  std::chrono::seconds stall_timeout_;
+};
+
+}  // namespace braid::hub

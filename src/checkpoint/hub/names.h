@@ -1,0 +1,32 @@
+// Names on the hub, and which of them are safe to use in a path.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace braid::hub {
+
+struct ModelId {
+  std::string repository;  // owner/name
+  std::string revision;    // a branch, a tag or a commit
+};
+
+// Reads `owner/name[@revision]`. Nothing if the text has another form.
+std::optional<ModelId> parse_model_id(std::string_view text);
+
+// One entry of a folder: it has no separator or control character, and is neither "." nor "..".
+bool is_safe_name(std::string_view name);
+
+// Safe names with "/" between them, so a path that stays inside the folder that it is added to.
+bool is_safe_path(std::string_view path);
+
+// Exactly `digits` lower-case hexadecimal digits.
+bool is_hex(std::string_view text, std::size_t digits);
+
+inline bool is_commit(std::string_view revision) { return is_hex(revision, 40); }
+
+std::string_view trimmed(std::string_view text);
+std::string lower_case(std::string_view text);
+
+}  // namespace braid::hub

@@ -1,0 +1,99 @@
+#include "checkpoint/hub/settings.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstdlib>
+#include <initializer_list>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "checkpoint/hub/names.h"
+
+namespace braid::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+// The value of the first of `names` that is set.
+std::string variable(std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (const char* value = std::getenv(name); value != nullptr && *value != '\0') return value;
+  }
+  return {};
+}
+
+bool is_on(std::initializer_list<const char*> names) {
+  const std::string value = lower_case(variable(names));
+  return value == "1" || value == "on" || value == "yes" || value == "true";
+}
+
+std::chrono::seconds timeout(const char* name) {
+  constexpr double kDefaultSeconds = 10, kLongestSeconds = 24 * 3600;
+  const std::string text = variable({name});
+  double seconds = 0;
+  std::from_chars(text.data(), text.data() + text.size(), seconds);
+  return std::chrono::seconds(
+      static_cast<int>(seconds > 0 ? std::clamp(seconds, 1.0, kLongestSeconds) : kDefaultSeconds));
+}
+
+std::string home_folder() {
+  if (std::string home = variable({"HOME"}); !home.empty()) return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : ".";
+}
+
+// Service files and .env files leave "~" for the program to expand.
+fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
+  const std::string value = variable(names);
+  if (value.empty()) return otherwise;
+  return value == "~" || value.starts_with("~/") ? home_folder() + value.substr(1) : value;
+}
+
+std::string read_token(const fs::path& file) {
+  std::string source = "HF_TOKEN";
+  std::string token(trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
+  if (std::error_code ignored; token.empty() && fs::exists(file, ignored)) {
+    source = file;
+    try {
+      token = trimmed(read_text_file(file, 64 * kKiB));
+    } catch (const Error& error) {
+      log(LogLevel::kWarning, "going on without a hub token: {}", error.what());
+    }
+  }
+  if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+    fail(ErrorKind::kInvalidArgument, "the hub token in {} must be one word of ASCII characters", source);
+  }
+  return token;
+}
+
+}  // namespace
+
+Settings Settings::from_environment() {
+  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, fs::path(home_folder()) / ".cache");
+  const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
+  std::string endpoint(trimmed(variable({"HF_ENDPOINT"})));
+  endpoint.erase(endpoint.find_last_not_of('/') + 1);
+  return {
+      .endpoint = endpoint.empty() ? "https://huggingface.co" : endpoint,
+      .cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
+      .token =
+          is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}) ? "" : read_token(path_variable({"HF_TOKEN_PATH"}, home / "token")),
+      .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
+      .show_progress = !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"}),
+      .metadata_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),
+      .stall_timeout = timeout("HF_HUB_DOWNLOAD_TIMEOUT"),
+      .certificate_file = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
+      .certificate_folder = variable({"SSL_CERT_DIR"}),
+  };
+}
+
+}  // namespace braid::hub

@@ -1,0 +1,25 @@
+// What the environment says about the hub, read as huggingface_hub reads it.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <string>
+
+namespace braid::hub {
+
+struct Settings {
+  std::string endpoint;  // with no "/" at its end
+  std::filesystem::path cache;
+  std::string token;  // empty if there is none
+  bool offline = false;
+  bool show_progress = true;
+  std::chrono::seconds metadata_timeout{};  // for the whole of a HEAD request
+  std::chrono::seconds stall_timeout{};     // for a transfer that brings nothing
+  std::string certificate_file;             // empty for the system's own
+  std::string certificate_folder;
+
+  // A variable that is empty counts as not set. Throws kInvalidArgument.
+  static Settings from_environment();
+};
+
+}  // namespace braid::hub
