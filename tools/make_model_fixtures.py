@@ -172,8 +172,7 @@ def write_tokenizer(folder: Path) -> None:
     merges = [(left, right) for left, right in map(str.split, MERGES.split(","))]
     tokens = qwen_pipeline.byte_alphabet() + ["".join(merge) for merge in merges]
     vocabulary = {token: index for index, token in enumerate(tokens)}
-    (folder / "tokenizer.json").write_text(qwen_pipeline.tokenizer_json(vocabulary, merges, TAGS), encoding="utf-8")
-    write_json(folder / "tokenizer_config.json", qwen_pipeline.tokenizer_config(END_OF_TEXT, TAGS))
+    qwen_pipeline.write_tokenizer(folder, vocabulary, merges, TAGS)
     (folder / "chat_template.jinja").write_text(qwen_pipeline.CHAT_TEMPLATE, encoding="utf-8")
 
 

@@ -1,6 +1,7 @@
 """Qwen3.5's tokenizer pipeline around any vocabulary, and a short ChatML template, for made-up checkpoints."""
 
 import json
+from pathlib import Path
 
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
@@ -74,3 +75,10 @@ def tokenizer_config(first_tag_id: int, tags: dict[str, bool]) -> dict[str, obje
         "pad_token": "<|endoftext|>",
         "tokenizer_class": "PreTrainedTokenizerFast",
     }
+
+
+def write_tokenizer(
+    folder: Path, vocabulary: dict[str, int], merges: list[tuple[str, str]], tags: dict[str, bool]
+) -> None:
+    (folder / "tokenizer.json").write_text(tokenizer_json(vocabulary, merges, tags), encoding="utf-8")
+    (folder / "tokenizer_config.json").write_text(json.dumps(tokenizer_config(len(vocabulary), tags), indent=2) + "\n")

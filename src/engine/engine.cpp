@@ -41,14 +41,15 @@ int Engine::context_tokens() const { return context_tokens_; }
 
 std::vector<TokenId> Engine::encode_prompt(std::string_view text, bool add_special_tokens) const {
   const std::size_t fewest_tokens = divide_up(text.size(), parts_.tokenizer.max_token_bytes());
-  if (std::cmp_greater_equal(fewest_tokens, context_tokens_)) fail_too_long(fmt::format("at least {}", fewest_tokens));
+  if (std::cmp_greater(fewest_tokens, context_tokens_)) fail_too_long(fmt::format("at least {}", fewest_tokens));
   return parts_.tokenizer.encode(text, add_special_tokens);
 }
 
 void Engine::check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const {
   check_options(options, parts_.vocab_size);
   check_prompt(prompt, parts_.vocab_size);
-  if (std::ssize(prompt) >= context_tokens_) fail_too_long(std::to_string(prompt.size()));
+  const int answer_tokens = options.max_new_tokens == 0 ? 0 : 1;
+  if (std::ssize(prompt) + answer_tokens > context_tokens_) fail_too_long(std::to_string(prompt.size()));
 }
 
 SubmissionId Engine::submit(std::vector<TokenId> prompt, const SamplingOptions& options, OutputSink sink) {

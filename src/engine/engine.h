@@ -22,8 +22,8 @@ namespace braid {
 inline constexpr std::int64_t kMaxQueuedSequences = 65536;
 inline constexpr std::uint64_t kMaxQueuedBytes = 256 << 20;  // mostly prompts, at four bytes a token and choice
 
-// Gets the parts of a request's choices, in order, on the step loop's thread. It must not block or throw. It may call
-// submit() and cancel(). Each choice gets exactly one part with a finish reason, its last.
+// Gets the parts of a request's choices, in order, on the step loop's thread. It must not block, throw or destroy the
+// engine. It may call any member. Each choice gets exactly one part with a finish reason, its last.
 using OutputSink = std::function<void(Output)>;
 
 struct EngineParts {

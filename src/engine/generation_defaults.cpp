@@ -40,6 +40,8 @@ SamplingOptions read_sampling(const Json& config, int vocab_size) {
       .top_p = read_float(config, "top_p"),
       .min_p = read_float(config, "min_p"),
       .repetition_penalty = read_float(config, "repetition_penalty"),
+      .presence_penalty = read_float(config, "presence_penalty"),
+      .frequency_penalty = read_float(config, "frequency_penalty"),
   };
   check_options(sampling, vocab_size);
 

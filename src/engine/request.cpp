@@ -1,8 +1,10 @@
 #include "engine/request.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
-#include <random>
 #include <utility>
 
 #include "base/error.h"
@@ -35,19 +37,21 @@ void check_stop_strings(std::span<const std::string> stop) {
   if (stop.size() > kMaxStopStrings) {
     fail_field("stop", "must hold at most {} strings, found {}", kMaxStopStrings, stop.size());
   }
+  std::size_t bytes = 0;
   for (const std::string& text : stop) {
-    if (text.empty() || text.size() > kMaxStopStringBytes) {
-      fail_field("stop", "must hold strings of 1 to {} bytes, found one of {}", kMaxStopStringBytes, text.size());
-    }
+    bytes += text.size();
+    if (text.empty()) fail_field("stop", "must not hold an empty string");
     if (find_invalid_utf8(text) != std::string_view::npos) {
       fail_field("stop", "must be valid UTF-8, found \"{}\"", printable(text));
     }
   }
+  if (bytes > kMaxStopBytes) fail_field("stop", "must hold at most {} bytes in all, found {}", kMaxStopBytes, bytes);
 }
 
 std::uint64_t random_seed() {
-  std::random_device device;
-  return std::uniform_int_distribution<std::uint64_t>()(device);
+  std::uint64_t seed = 0;
+  if (getentropy(&seed, sizeof seed) != 0) fail(ErrorKind::kSystem, "cannot draw a seed: {}", errno_text(errno));
+  return seed;
 }
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace braid {
 inline constexpr int kMaxChoices = 128;
 inline constexpr int kMaxTopLogprobs = 20;
 inline constexpr std::size_t kMaxStopStrings = 256;
-inline constexpr std::size_t kMaxStopStringBytes = 4096;
+inline constexpr std::size_t kMaxStopBytes = 64 << 10;  // of all strings together
 
 enum class SubmissionId : std::uint64_t {};
 
@@ -36,7 +36,7 @@ struct Request {
 void check_options(const SamplingOptions& options, int vocab_size);
 void check_prompt(std::span<const TokenId> prompt, int vocab_size);
 
-// The prompt and the options have been checked, and the prompt is shorter than the context.
+// The prompt and the options have been checked, and the prompt fits the context.
 Request make_request(std::vector<TokenId> prompt, const SamplingOptions& options, const SamplingOptions& defaults,
                      int context_tokens);
 

@@ -12,10 +12,6 @@
 namespace braid {
 namespace {
 
-double now_seconds() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
 // A sequence's id is its submission's, and then its choice's index as a last digit in base kMaxChoices.
 SequenceId sequence_of(SubmissionId submission, int choice) {
   return SequenceId{static_cast<std::uint64_t>(submission) * kMaxChoices + choice};
@@ -53,12 +49,12 @@ void Stepper::cancel_all() {
 }
 
 void Stepper::step() {
-  if (idle()) return;
-  const double start_seconds = now_seconds();
-  const StepPlan& plan = scheduler_.plan(start_seconds);
+  if (scheduler_.idle()) return;
+  const StepPlan& plan = scheduler_.plan();
+  const auto start = std::chrono::steady_clock::now();
   std::optional<StepResult> result = execute(plan);
   if (!result) return;
-  scheduler_.record(*result, now_seconds() - start_seconds);
+  scheduler_.record(*result, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
   for (std::size_t index = 0; index < plan.spans.size(); ++index) {
     accept(plan.spans[index].sequence, std::move(result->spans[index]));
   }
@@ -84,7 +80,10 @@ void Stepper::advance(Job& job) {
       emit(job, choice, {.finish_reason = FinishReason::kLength});
     } else if (choice.stage == Stage::kHeld) {
       if (scoring) job.prompt_scores.clear();  // of a choice that failed part of the way
-      scheduler_.add(sequence_of(job.submission, choice.index), job.request.prompt, scoring, now_seconds());
+      scheduler_.add({.sequence = sequence_of(job.submission, choice.index),
+                      .prompt = job.request.prompt,
+                      .max_new_tokens = std::max(job.request.max_new_tokens, 1),  // a prompt's last row always draws
+                      .score_prompt = scoring});
       choice.stage = Stage::kScheduled;
     }
     if (scoring && choice.stage == Stage::kScheduled) break;
@@ -130,11 +129,11 @@ void Stepper::accept(SequenceId sequence, SpanResult result) {
 void Stepper::accept_token(Job& job, Choice& choice, TokenLogprobs sampled) {
   const Request& request = job.request;
   Output part{.token_ids = {sampled.token}};
-  const bool is_eos = std::ranges::find(eos_tokens_, sampled.token) != eos_tokens_.end();
+  const bool is_eos = !request.ignore_eos && std::ranges::find(eos_tokens_, sampled.token) != eos_tokens_.end();
   if (!is_eos) part.text = choice.text->push(sampled.token);
   if (request.settings.logprobs) part.logprobs.push_back(std::move(sampled));
 
-  if ((is_eos && !request.ignore_eos) || choice.text->stopped()) {
+  if (is_eos || choice.text->stopped()) {
     part.finish_reason = FinishReason::kStop;
   } else if (choice.new_tokens + 1 == request.max_new_tokens) {
     part.finish_reason = FinishReason::kLength;

@@ -28,12 +28,11 @@ class Stepper {
   void add(SubmissionId submission, Request request);
   void cancel(SubmissionId submission);  // harmless if it has ended
   void cancel_all();
-  // Decides, executes and records one step, unless it is idle.
+  // Decides, executes and records one step, unless there is nothing to do.
   void step();
 
   // The output since the last call, in order.
   std::vector<Delivery> take_deliveries();
-  bool idle() const { return scheduler_.idle(); }
   SchedulerStats stats() const { return scheduler_.stats(); }
 
  private:

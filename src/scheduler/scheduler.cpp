@@ -13,10 +13,12 @@ namespace {
 constexpr double kMixedStepSeconds = 0.1;
 constexpr double kPrefillStepSeconds = 1;
 constexpr int kMinPrefillTokens = 16;
-// A prompt is due after so many times its own cost. Shorter ones pass it until then, and none that arrives later does.
-constexpr double kPatience = 4;
+// A prompt is due when so many rows have run for each of its tokens. No prompt that arrives after that passes it.
+constexpr std::int64_t kPatienceRows = 4;
 // A newcomer must leave everybody room to decode so many tokens once its prompt is read.
 constexpr int kHeadroomTokens = 32;
+// After a preemption that room is this part of its length, so that all its recomputing is linear in its length.
+constexpr int kComebackDivisor = 4;
 
 }  // namespace
 
@@ -25,15 +27,16 @@ Scheduler::Scheduler(const ArenaLayout& layout, std::int64_t block_count, int ma
   BRAID_CHECK(max_batch_tokens > 0);
 }
 
-void Scheduler::add(SequenceId sequence, std::vector<TokenId> prompt, bool score_prompt, double now_seconds) {
-  BRAID_CHECK(!prompt.empty() && !sequences_.contains(sequence));
-  Sequence& added = sequences_[sequence];
-  added.id = sequence;
-  added.tokens = std::move(prompt);
+void Scheduler::add(Arrival arrival) {
+  BRAID_CHECK(!arrival.prompt.empty() && arrival.max_new_tokens > 0 && !sequences_.contains(arrival.sequence));
+  Sequence& added = sequences_[arrival.sequence];
+  added.id = arrival.sequence;
+  added.tokens = std::move(arrival.prompt);
   added.prompt_tokens = added.token_count();
-  added.rows_to_score = score_prompt ? added.prompt_tokens - 1 : 0;
+  added.max_tokens = std::int64_t{added.prompt_tokens} + arrival.max_new_tokens - 1;  // the last is never fed back
+  added.rows_to_score = arrival.score_prompt ? added.prompt_tokens - 1 : 0;
   added.arrival = arrivals_++;
-  added.due_seconds = now_seconds + kPatience * cost_.seconds(StepWork().with(added.next_span(added.prompt_tokens)));
+  added.due_row = rows_planned_ + kPatienceRows * added.prompt_tokens;
   waiting_.insert(&added);
 }
 
@@ -46,7 +49,7 @@ void Scheduler::remove(SequenceId sequence) {
 
 bool Scheduler::idle() const { return sequences_.empty(); }
 
-const StepPlan& Scheduler::plan(double now_seconds) {
+const StepPlan& Scheduler::plan() {
   ++step_;
   plan_.tokens.clear();
   plan_.spans.clear();
@@ -62,7 +65,7 @@ const StepPlan& Scheduler::plan(double now_seconds) {
 
   // Decodes that fill the batch would shut prompts out, so an overdue one gets every other step.
   prefill_went_first_ =
-      !prefill_went_first_ && std::ssize(decodes_) >= max_batch_tokens_ && prompt_is_overdue(now_seconds);
+      !prefill_went_first_ && std::ssize(decodes_) >= max_batch_tokens_ && prompt_is_overdue();
   if (prefill_went_first_) {
     plan_prefills(kMixedStepSeconds);
     plan_decodes();
@@ -71,6 +74,7 @@ const StepPlan& Scheduler::plan(double now_seconds) {
     plan_prefills(decodes_.empty() ? kPrefillStepSeconds : std::max(kMixedStepSeconds, 2 * cost_.seconds(work_)));
   }
   BRAID_CHECK(!plan_.spans.empty() || idle());
+  rows_planned_ += std::ssize(plan_.tokens);
   return plan_;
 }
 
@@ -113,6 +117,7 @@ void Scheduler::preempt_youngest() {
   running_.pop_back();
   cache_.release(youngest->table);
   youngest->computed_tokens = 0;
+  youngest->was_preempted = true;
   waiting_.insert(youngest);
   ++preemptions_;
 }
@@ -121,11 +126,15 @@ void Scheduler::preempt_youngest() {
 bool Scheduler::has_room_for(const Sequence& newcomer) const {
   if (running_.empty()) return true;
   if (std::ssize(running_) >= kMaxRunningSequences) return false;
-  const std::int64_t growth_tokens = newcomer.token_count() / kMinPrefillTokens + kHeadroomTokens;
-  std::int64_t needed = cache_.missing_blocks(newcomer.table, std::int64_t{newcomer.token_count()} + kHeadroomTokens);
-  for (const Sequence* other : running_) {
-    needed += cache_.missing_blocks(other->table, other->token_count() + growth_tokens);
-  }
+  const auto blocks_to_grow = [this](const Sequence& sequence, std::int64_t tokens) {
+    return cache_.missing_blocks(sequence.table, std::min(sequence.token_count() + tokens, sequence.max_tokens));
+  };
+  const int headroom_tokens =
+      std::max(kHeadroomTokens, newcomer.was_preempted ? newcomer.token_count() / kComebackDivisor : 0);
+  // A step has time for about as many prompt tokens as decodes.
+  const int reading_steps = newcomer.token_count() / std::max(kMinPrefillTokens, static_cast<int>(running_.size()));
+  std::int64_t needed = blocks_to_grow(newcomer, headroom_tokens);
+  for (const Sequence* other : running_) needed += blocks_to_grow(*other, reading_steps + headroom_tokens);
   return needed <= cache_.free_blocks();
 }
 
@@ -136,9 +145,9 @@ bool Scheduler::try_admit(Sequence& sequence) {
   return true;
 }
 
-bool Scheduler::prompt_is_overdue(double now_seconds) const {
-  return (!prefills_.empty() && prefills_.front()->due_seconds <= now_seconds) ||
-         (!waiting_.empty() && (*waiting_.begin())->due_seconds <= now_seconds);
+bool Scheduler::prompt_is_overdue() const {
+  return (!prefills_.empty() && prefills_.front()->due_row <= rows_planned_) ||
+         (!waiting_.empty() && (*waiting_.begin())->due_row <= rows_planned_);
 }
 
 void Scheduler::plan_decodes() {

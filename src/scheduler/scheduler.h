@@ -25,20 +25,26 @@ struct SchedulerStats {
   std::int64_t preemptions = 0;  // since the start
 };
 
+struct Arrival {
+  SequenceId sequence{};
+  std::vector<TokenId> prompt;
+  int max_new_tokens = 1;     // the caller removes it when it has drawn so many, or sooner
+  bool score_prompt = false;  // each prompt token but the first is then scored exactly once, in order
+};
+
 class Scheduler {
  public:
   Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens);
 
   // The caller sees to it that the sequence alone fits the arena for as long as it stays: see max_tokens_in().
-  // With `score_prompt`, each prompt token but the first is scored exactly once, in order.
-  void add(SequenceId sequence, std::vector<TokenId> prompt, bool score_prompt, double now_seconds);
+  void add(Arrival arrival);
   // Forgets a sequence that has finished, failed or been cancelled, and frees its blocks.
   void remove(SequenceId sequence);
   bool idle() const;
 
   // The next step, valid until the next call. It has a span unless the scheduler is idle. Before the next plan, the
   // caller must record its result or remove all of its sequences.
-  const StepPlan& plan(double now_seconds);
+  const StepPlan& plan();
   // Commits the last plan: each sampled token joins its sequence. Sequences with a void result must then be removed.
   void record(const StepResult& result, double elapsed_seconds);
 
@@ -50,7 +56,7 @@ class Scheduler {
   bool has_room_for(const Sequence& newcomer) const;
   bool try_admit(Sequence& sequence);
 
-  bool prompt_is_overdue(double now_seconds) const;
+  bool prompt_is_overdue() const;
   void plan_decodes();
   void plan_prefills(double budget_seconds);
   int affordable_tokens(const Sequence& sequence, double budget_seconds) const;
@@ -66,6 +72,7 @@ class Scheduler {
   std::vector<Sequence*> running_;  // oldest first
   std::uint64_t arrivals_ = 0;
   std::int64_t preemptions_ = 0;
+  std::int64_t rows_planned_ = 0;  // the clock by which prompts age: it runs alike on every model and machine
 
   // The step that was planned last.
   std::uint64_t step_ = 0;

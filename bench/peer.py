@@ -1,0 +1,65 @@
+"""llama.cpp, as tools/build_peer.sh sets it up, and the arguments that every comparison with it takes."""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+BUILD = Path(__file__).resolve().parent.parent / "build"
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def run(*command: object) -> str:
+    """What a program prints. Exits with the end of it if the program fails."""
+    words = [str(word) for word in command]
+    result = subprocess.run(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
+    if result.returncode != 0:
+        sys.exit(f"{result.stdout[-3000:]}\nfailed: {' '.join(words)}")
+    return result.stdout
+
+
+@dataclass(frozen=True)
+class Peer:
+    folder: Path
+
+    def program(self, name: str) -> Path:
+        path = self.folder / "llama.cpp" / "build" / "bin" / name
+        if not path.is_file():
+            sys.exit(f"{path} does not exist: run tools/build_peer.sh, or pass --peer")
+        return path
+
+    def gguf(self, model: Path, weights: str) -> Path:
+        """The model with "f32" or "q8_0" weights. It is made once, beside the model's folder."""
+        target = model.with_name(f"{model.name}-{weights}.gguf")
+        if target.is_file() and target.stat().st_mtime >= (model / "config.json").stat().st_mtime:
+            return target
+        quantize = self.program("llama-quantize")
+        say(f"writing {target}")
+        convert = (self.folder / "ref/bin/python", self.folder / "llama.cpp/convert_hf_to_gguf.py", model)
+        with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            converted, quantized = Path(scratch, "converted.gguf"), Path(scratch, "quantized.gguf")
+            run(*convert, "--outtype", "f32", "--outfile", converted)
+            if weights == "f32":
+                return converted.replace(target)
+            run(quantize, converted, quantized, weights)
+            return quantized.replace(target)
+
+
+def model_folder(text: str) -> Path:
+    if not Path(text, "config.json").is_file():
+        raise argparse.ArgumentTypeError(f"{text} is not a folder with a config.json")
+    return Path(text).resolve()
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("model", type=model_folder, help="a folder with a checkpoint in safetensors")
+    parser.add_argument("--peer", type=Path, default=BUILD / "peer", help="the folder that tools/build_peer.sh made")
+    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
+    return parser

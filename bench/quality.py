@@ -1,0 +1,98 @@
+#!/usr/bin/env python3
+"""Measures how far 8-bit weights move a model from f32, in braid and in llama.cpp, on the same tokens of a text.
+
+llama-perplexity writes the f32 baseline and scores its own Q8_0. braid is scored against that baseline by the same
+definitions: the mean KL divergence, and the root mean square change in the next token's probability (Δp), over the
+second half of each chunk. braid in f32 is the control, and should be near zero. Needs numpy: run it with the peer's
+ref/bin/python.
+"""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from peer import BUILD, Peer, argument_parser, run, say
+
+LEAST_LOGPROB = -16  # llama-perplexity leaves less likely tokens out of the divergence
+
+
+@dataclass(frozen=True)
+class Distance:
+    mean_kl: float
+    rms_delta_p: float
+
+
+class Baseline:
+    """The file of llama-perplexity's --kl-divergence-base: tokens, and log-probabilities in 16-bit steps."""
+
+    def __init__(self, path: Path) -> None:
+        data = np.memmap(path, dtype=np.uint8, mode="r")
+        length, self.vocabulary, chunks = (int(size) for size in data[8:20].view(np.int32))
+        rows_start = 20 + 4 * chunks * length
+        self.chunks = data[20:rows_start].view(np.int32).reshape(chunks, length)
+        self.next_tokens = self.chunks[:, length // 2 + 1 :].ravel()
+        self.rows = data[rows_start:].reshape(len(self.next_tokens), -1)
+
+    def logprobs(self, index: int) -> np.ndarray:
+        step, least = self.rows[index, :8].view(np.float32)
+        return least + step * self.rows[index, 8:].view(np.uint16)[: self.vocabulary].astype(np.float64)
+
+    def distance_to(self, logits_file: Path) -> Distance:
+        logits = np.memmap(logits_file, dtype=np.float32, mode="r").reshape(len(self.next_tokens), self.vocabulary)
+        divergences, changes = [], []
+        for index, token in enumerate(self.next_tokens):
+            shifted = logits[index].astype(np.float64) - logits[index].max()
+            base, other = self.logprobs(index), shifted - np.log(np.exp(shifted).sum())
+            divergences.append((np.exp(base) * (base - other))[base > LEAST_LOGPROB].sum())
+            changes.append(np.exp(other[token]) - np.exp(base[token]))
+        return Distance(float(np.mean(divergences)), float(np.sqrt(np.mean(np.square(changes)))))
+
+
+def read_distance(report: str) -> Distance:
+    [mean_kl], [percent] = re.findall(r"Mean +KLD: *(\S+)", report), re.findall(r"RMS Δp *: *(\S+)", report)
+    return Distance(float(mean_kl), float(percent) / 100)
+
+
+def main() -> None:
+    parser = argument_parser(__doc__)
+    parser.add_argument("text", type=Path, help="a text file with at least two chunks' worth of tokens")
+    parser.add_argument("--chunks", type=int, default=16, help="the most chunks to score")
+    parser.add_argument("--chunk-tokens", type=int, default=512)
+    parser.add_argument("--dump", type=Path, default=BUILD / "release" / "bench" / "dump_logprobs")
+    args = parser.parse_args()
+    if not args.dump.is_file():
+        parser.error(f"{args.dump} does not exist: build it with ./run tests")
+
+    peer = Peer(args.peer)
+    with tempfile.TemporaryDirectory() as scratch:
+        base_file, tokens_file, logits_file = (Path(scratch, name) for name in ("base", "tokens", "logits"))
+        perplexity = (peer.program("llama-perplexity"), "--file", args.text, "--kl-divergence-base", base_file)
+        sizes = ("--ctx-size", args.chunk_tokens, "--chunks", args.chunks, "--threads", args.threads)
+        f32_attention = ("--cache-type-k", "f32", "--cache-type-v", "f32", "--flash-attn", "off")
+        say("running llama.cpp")
+        report = run(*perplexity, *sizes, "--model", peer.gguf(args.model, "f32"), *f32_attention)
+        if "Final estimate" not in report:
+            raise SystemExit(f"{report[-1000:]}\nllama-perplexity scored nothing")
+        theirs = read_distance(run(*perplexity, *sizes, "--model", peer.gguf(args.model, "q8_0"), "--kl-divergence"))
+
+        baseline = Baseline(base_file)
+        np.savetxt(tokens_file, baseline.chunks, fmt="%d")
+        distances = {"llama.cpp, Q8_0": theirs}
+        for title, dtype in (("braid, 8-bit", "auto"), ("braid, f32", "float32")):
+            say(f"running {title}")
+            run(args.dump, args.model, dtype, tokens_file, logits_file)
+            distances[title] = baseline.distance_to(logits_file)
+
+    print(f"| {len(baseline.next_tokens)} tokens | Mean KL | Ratio | RMS Δp | Ratio |\n| --- | --- | --- | --- | --- |")
+    for title, distance in distances.items():
+        kl, delta_p = distance.mean_kl, distance.rms_delta_p
+        print(
+            f"| {title} | {kl:.6f} | {kl / theirs.mean_kl:.2f} | {delta_p:.3%} | {delta_p / theirs.rms_delta_p:.2f} |"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+// `braid generate`: many prompts through one engine, to JSON Lines in the order of the input.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "braid/options.h"
+
+namespace braid::cli {
+
+inline constexpr const char* kDefaultModel = "Qwen/Qwen3.5-0.8B";
+inline constexpr const char* kFallbackModel = "HuggingFaceTB/SmolLM2-135M-Instruct";
+// The limit on an answer if neither the user nor the model's generation config sets one.
+inline constexpr int kDefaultMaxNewTokens = 512;
+
+enum class InputFormat { kAuto, kText, kJsonLines };
+
+struct GenerateCommand {
+  std::optional<std::string> model;
+  std::vector<std::string> prompts;
+  std::optional<std::string> input;  // "-" is standard input
+  InputFormat input_format = InputFormat::kAuto;
+  std::string output = "-";             // "-" is standard output
+  std::optional<std::int64_t> samples;  // the most prompts to take; built-in questions if there are no others
+  bool raw = false;                     // plain prompts skip the chat template
+  LoadOptions load;
+  SamplingOptions sampling;
+};
+
+// Returns the exit status.
+int generate(const GenerateCommand& command);
+
+}  // namespace braid::cli

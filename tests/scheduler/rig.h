@@ -1,0 +1,120 @@
+// A scheduler, the fake executor and a machine of known speed, with a record of all that happens to each sequence.
+#pragma once
+
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+#include "scheduler/scheduler.h"
+#include "support/fake_executor.h"
+
+namespace braid::test {
+
+// Seconds for each term of StepWork: about a billion weights on two cores.
+inline constexpr StepWork::Terms kSmallModelPrices{0.03, 0.0025, 0.002, 6e-7, 2e-7};
+
+inline StepWork work_of(const StepPlan& plan) {
+  StepWork work;
+  for (const Span& span : plan.spans) work = work.with(span);
+  return work;
+}
+
+inline double seconds_at(const StepWork::Terms& prices, const StepWork& work) {
+  return std::inner_product(prices.begin(), prices.end(), work.amounts.begin(), 0.0);
+}
+
+struct History {
+  std::vector<TokenId> prompt;
+  int max_new_tokens = 0;
+  int wanted_tokens = 0;  // it ends after so many, as if at an end token
+  bool scores_prompt = false;
+
+  std::vector<TokenId> output;
+  std::vector<TokenLogprobs> scores;
+  std::int64_t rows = 0;  // with those that were computed again
+  int starts = 0;         // one, and one more for each preemption that lost work
+  int ends = 0;
+  std::int64_t first_token_step = -1;
+};
+
+class Rig {
+ public:
+  static constexpr int kVocabSize = 1000;
+
+  struct Options {
+    ArenaLayout layout = fake_layout();
+    std::int64_t block_count = 4096;
+    int max_batch_tokens = 512;
+    StepWork::Terms prices = kSmallModelPrices;
+  };
+
+  explicit Rig(const Options& options)
+      : prices_(options.prices),
+        scheduler_(options.layout, options.block_count, options.max_batch_tokens),
+        executor_(options.layout, options.block_count, kVocabSize) {}
+
+  // Each prompt is unlike all others.
+  SequenceId add(int prompt_tokens, int new_tokens, bool scores_prompt = false) {
+    std::vector<TokenId> prompt(prompt_tokens);
+    std::iota(prompt.begin(), prompt.end(), static_cast<TokenId>(histories_.size()));
+    return add({std::move(prompt), new_tokens, new_tokens, scores_prompt});
+  }
+
+  SequenceId add(History history) {
+    const SequenceId sequence{histories_.size()};
+    executor_.open(sequence, {.temperature = 0}, history.prompt);
+    scheduler_.add({sequence, history.prompt, history.max_new_tokens, history.scores_prompt});
+    histories_.push_back(std::move(history));
+    return sequence;
+  }
+
+  void end(SequenceId sequence) {
+    scheduler_.remove(sequence);
+    executor_.close(sequence);
+    ++histories_[static_cast<std::size_t>(sequence)].ends;
+  }
+
+  // The plan is valid until the next step.
+  const StepPlan& step() {
+    const StepPlan& plan = scheduler_.plan();
+    const StepResult result = executor_.run(plan);
+    scheduler_.record(result, seconds_of(plan));
+    for (std::size_t index = 0; index < plan.spans.size(); ++index) note(plan.spans[index], result.spans[index]);
+    ++steps_;
+    seconds_ += seconds_of(plan);
+    return plan;
+  }
+
+  void drain() {
+    while (!scheduler_.idle()) step();
+  }
+
+  double seconds_of(const StepPlan& plan) const { return seconds_at(prices_, work_of(plan)); }
+  const History& history(SequenceId sequence) const { return histories_[static_cast<std::size_t>(sequence)]; }
+  const std::vector<History>& histories() const { return histories_; }
+  bool idle() const { return scheduler_.idle(); }
+  SchedulerStats stats() const { return scheduler_.stats(); }
+  std::int64_t steps() const { return steps_; }
+  double seconds() const { return seconds_; }
+
+ private:
+  void note(const Span& span, const SpanResult& result) {
+    History& history = histories_[static_cast<std::size_t>(span.sequence)];
+    history.rows += span.token_count;
+    history.starts += span.cache_index == 0 ? 1 : 0;
+    history.scores.insert(history.scores.end(), result.scores.begin(), result.scores.end());
+    if (!result.sampled) return;
+    if (history.output.empty()) history.first_token_step = steps_;
+    history.output.push_back(result.sampled->token);
+    if (std::ssize(history.output) == history.wanted_tokens) end(span.sequence);
+  }
+
+  StepWork::Terms prices_;
+  Scheduler scheduler_;
+  FakeExecutor executor_;
+  std::vector<History> histories_;
+  std::int64_t steps_ = 0;
+  double seconds_ = 0;
+};
+
+}  // namespace braid::test
