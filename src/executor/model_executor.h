@@ -2,36 +2,60 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
-#include <memory>
-#include <string>
+#include <unordered_map>
+#include <vector>
 
-#include "braid/options.h"
+#include "base/memory.h"
+#include "base/thread_pool.h"
+#include "executor/forward_pass.h"
 #include "models/model.h"
 #include "plan/arena_layout.h"
 #include "plan/executor.h"
+#include "sampling/sampler.h"
 
 namespace braid {
 
 class ModelExecutor final : public Executor {
  public:
   struct Options {
+    DType dtype = DType::kAuto;
+    kernels::KernelSet kernel_set;
     int threads = 1;
     int max_batch_tokens = 0;
     std::int64_t block_count = 0;
   };
 
-  // Loads the weights of `model` from `folder`, and maps the arena without touching it. Throws kBadCheckpoint.
-  ModelExecutor(Model model, const std::filesystem::path& folder, const ArenaLayout& layout, const Options& options);
-  ~ModelExecutor() override;
+  // Loads the model's weights, which have passed match_tensors(), and maps the arena without touching it.
+  ModelExecutor(Model model, const Checkpoint& checkpoint, const Options& options);
 
   void open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) override;
   void close(SequenceId sequence) override;
   StepResult run(const StepPlan& plan) override;
 
-  // Backs the whole arena with memory and changes none of its contents. Any thread may call it, also during a step.
-  void allocate_arena();
-  std::string_view kernel_set_name() const;
+  // Any thread may populate it, also during a step.
+  const Mapping& arena() const { return arena_; }
+
+ private:
+  // What one row of logits is for.
+  struct Reading {
+    int span;
+    std::optional<TokenId> scored_token;  // else it draws
+    std::optional<TokenLogprobs> result;
+  };
+
+  void list_readings(const StepPlan& plan);
+
+  Model model_;
+  ArenaLayout layout_;
+  ThreadPool pool_;
+  Mapping weights_;
+  Mapping arena_;
+  Workspace workspace_;
+  ForwardPass forward_;
+  std::vector<SamplingScratch> sampling_scratch_;  // for each thread
+  std::unordered_map<SequenceId, Sampler> samplers_;
+  std::vector<int> wanted_rows_;
+  std::vector<Reading> readings_;  // one for each of those
 };
 
 }  // namespace braid

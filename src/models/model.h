@@ -1,28 +1,43 @@
-// A model as its config describes it. It has no weights until the executor loads them.
+// A model as its config describes it. Its weights point nowhere until they are loaded.
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "braid/options.h"
-#include "plan/state.h"
+#include "layers/linear.h"
+#include "layers/rope.h"
+#include "layers/sublayer.h"
 
 namespace braid {
 
-class Model {
- public:
-  // Reads `folder`/config.json and nothing else. Throws kBadCheckpoint.
-  static Model from_config(const std::filesystem::path& folder, DType dtype);
+struct Layer {
+  std::string type;  // the config's word for it
+  std::vector<std::unique_ptr<Sublayer>> sublayers;
+};
 
-  const std::string& model_type() const;
-  int vocab_size() const;
-  int max_positions() const;
-  const std::vector<TokenId>& eos_tokens() const;  // the config's own, at both of its levels
-  std::vector<std::string> layer_types() const;    // "linear_attention", "full_attention"
+struct Model {
+  std::string type;
+  int max_positions = 0;
+  std::vector<TokenId> eos_tokens;  // the config's own, at both of its levels
+
+  Linear embedding;
+  Rope rope;
+  std::vector<Layer> layers;
+  RmsNorm final_norm;
+  std::optional<Linear> own_head;  // else the embedding is the head too
+
+  int vocab_size() const { return embedding.matrix.outputs; }
+  int hidden_size() const { return embedding.matrix.inputs; }
+  const Linear& head() const { return own_head ? *own_head : embedding; }
   LayerStates states() const;
-  std::uint64_t weight_bytes() const;  // once loaded; an upper bound for DType::kFloat32
+  // Valid until the model moves.
+  WeightList list_weights();
+
+  // A checkpoint may have a head of its own although its config says that it is tied. As in transformers, it is used.
+  void adopt_head(const Checkpoint& checkpoint);
 };
 
 }  // namespace braid

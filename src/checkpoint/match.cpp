@@ -1,0 +1,80 @@
+#include "checkpoint/match.h"
+
+#include <algorithm>
+#include <set>
+
+#include "base/error.h"
+#include "base/log.h"
+
+namespace braid {
+namespace {
+
+void match(const Checkpoint& checkpoint, const std::string& name, const Shape& shape) {
+  const Tensor* tensor = checkpoint.find(name);
+  if (tensor == nullptr) {
+    fail(ErrorKind::kBadCheckpoint, "{}: tensor '{}{}' is missing{}", checkpoint.source,
+         name == kHeadName ? "" : printable(checkpoint.prefix), name,
+         name == kHeadName ? ", and the config does not set 'tie_word_embeddings'" : "");
+  }
+  if (tensor->type == TensorType::kUnsupported) {
+    tensor->refuse(fmt::format("has the type {}, which is not supported", tensor->type_name));
+  }
+  if (tensor->shape == shape) return;
+  // MLX also shifts the norms, and nothing in the file says so.
+  const bool is_mlx = shape.size() == 3 && tensor->shape == Shape{shape[0], shape[2], shape[1]};
+  tensor->refuse(fmt::format("has the shape {}, but the config's sizes give {}{}", to_string(tensor->shape),
+                             to_string(shape), is_mlx ? "; this is MLX's layout, so use the original checkpoint" : ""));
+}
+
+// "layers.12." for a tensor of that layer, else empty.
+std::string_view layer_of(std::string_view name) {
+  constexpr std::string_view kLayers = "layers.";
+  return name.starts_with(kLayers) ? name.substr(0, name.find('.', kLayers.size()) + 1) : "";
+}
+
+// A bias that the config does not mention would change the answers if it were dropped.
+void check_leftovers(const Checkpoint& checkpoint, const std::set<std::string_view>& used) {
+  std::set<std::string_view> used_layers, other_layers;
+  for (const std::string_view name : used) used_layers.insert(layer_of(name));
+  for (const auto& [name, tensor] : checkpoint.tensors) {
+    if (used.contains(name) || layer_of(name).empty() || name.ends_with("rotary_emb.inv_freq")) continue;
+    if (used_layers.contains(layer_of(name))) tensor.refuse("has no place in the model that the config describes");
+    other_layers.insert(layer_of(name));
+  }
+  if (!other_layers.empty()) {
+    log(LogLevel::kWarning, "{}: ignoring {} layers beyond the config's 'num_hidden_layers'", checkpoint.source,
+        other_layers.size());
+  }
+}
+
+}  // namespace
+
+void match_tensors(const WeightList& weights, const Checkpoint& checkpoint) {
+  std::set<std::string_view> used;
+  for (const auto& entry : weights.matrices) {
+    for (const Matrix* matrix : entry) {
+      match(checkpoint, matrix->name, {matrix->outputs, matrix->inputs});
+      used.insert(matrix->name);
+    }
+  }
+  for (const Vector* vector : weights.vectors) {
+    match(checkpoint, vector->name, vector->shape);
+    used.insert(vector->name);
+  }
+  check_leftovers(checkpoint, used);
+}
+
+bool same_contents(const Tensor& left, const Tensor& right) {
+  if (left.type != right.type || left.type == TensorType::kUnsupported || left.shape != right.shape) return false;
+  const std::uint64_t total = stored_bytes(left.type, Vector{.shape = left.shape}.size());
+  std::vector<std::byte> ours, theirs;
+  for (std::uint64_t done = 0; done < total && ours == theirs; done += ours.size()) {
+    ours.resize(std::min(total - done, kMiB));
+    theirs.resize(ours.size());
+    left.file->read(left.offset + done, ours);
+    right.file->read(right.offset + done, theirs);
+  }
+  return ours == theirs;
+}
+
+}  // namespace braid

@@ -1,0 +1,64 @@
+#include "executor/forward_pass.h"
+
+#include <algorithm>
+
+namespace braid {
+
+ScratchNeed ForwardPass::scratch_need(const Model& model) {
+  ScratchNeed largest = projection_need(model.hidden_size());
+  largest.fixed_bytes = ScratchNeed::rows_of({model.vocab_size()}).row_bytes * kMaxLogitRows;
+  for (const Layer& layer : model.layers) {
+    for (const auto& sublayer : layer.sublayers) largest = largest | sublayer->scratch_need();
+  }
+  return ScratchNeed::rows_of({model.hidden_size(), 2 * model.rope.pairs()}) + largest;
+}
+
+ForwardPass::ForwardPass(const Model& model, const ArenaLayout& layout, std::byte* arena, Workspace& workspace)
+    : model_(model), layout_(layout), arena_(arena), workspace_(workspace) {
+  for (std::size_t index = 0; index < model.layers.size(); ++index) {
+    std::span<const StatePlace> places = layout.places[index];
+    for (const auto& sublayer : model.layers[index].sublayers) {
+      const std::size_t states = sublayer->states().size();
+      stages_.push_back({sublayer.get(), places.first(states)});
+      places = places.subspan(states);
+      if (states > 0) stateful_stages_ = stages_.size();
+    }
+  }
+}
+
+Rows ForwardPass::run(const StepPlan& plan, std::span<const int> wanted) const {
+  Rows hidden = workspace_.take_rows(static_cast<int>(plan.tokens.size()), model_.hidden_size());
+  look_up(workspace_, model_.embedding.matrix, plan.tokens, hidden);
+  const Rows angles = angles_of(plan);
+  const auto run_stages = [&](std::span<const Stage> stages) {
+    for (const Stage& stage : stages) {
+      const Workspace::Scope scope(workspace_);
+      stage.sublayer->run({workspace_, hidden, plan.spans, StateView(arena_, layout_, stage.places, plan), angles});
+    }
+  };
+
+  run_stages(std::span(stages_).first(stateful_stages_));
+  hidden.count = static_cast<int>(wanted.size());
+  for (int row = 0; row < hidden.count; ++row) {
+    if (wanted[row] != row) std::copy_n(hidden[wanted[row]], hidden.width, hidden[row]);
+  }
+  if (hidden.count > 0) run_stages(std::span(stages_).subspan(stateful_stages_));
+  return hidden;
+}
+
+Rows ForwardPass::logits(Rows hidden) const {
+  const Rows output = workspace_.take_rows(hidden.count, model_.vocab_size());
+  project(workspace_, hidden, &model_.final_norm, {{model_.head(), output}});
+  return output;
+}
+
+Rows ForwardPass::angles_of(const StepPlan& plan) const {
+  const Rows angles = workspace_.take_rows(static_cast<int>(plan.tokens.size()), 2 * model_.rope.pairs());
+  workspace_.for_each_row(angles.count, [&](int row, int /*thread*/) {
+    const Span& span = *std::prev(std::ranges::upper_bound(plan.spans, row, {}, &Span::first_row));
+    model_.rope.angles(span.position + row - span.first_row, angles[row]);
+  });
+  return angles;
+}
+
+}  // namespace braid

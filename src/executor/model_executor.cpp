@@ -1,0 +1,75 @@
+#include "executor/model_executor.h"
+
+#include <algorithm>
+
+#include "checkpoint/load.h"
+
+namespace braid {
+
+ModelExecutor::ModelExecutor(Model model, const Checkpoint& checkpoint, const Options& options)
+    : model_(std::move(model)),
+      layout_(plan_arena(model_.states())),
+      pool_(options.threads),
+      arena_(options.block_count * layout_.block_bytes, "the cache (--cache-memory)"),
+      workspace_(options.kernel_set, pool_,
+                 ForwardPass::scratch_need(model_).total_bytes(options.max_batch_tokens, options.threads)),
+      forward_(model_, layout_, arena_.data(), workspace_) {
+  weights_ = load_weights(model_.list_weights(), options.dtype, checkpoint, pool_);
+  for (int thread = 0; thread < options.threads; ++thread) {
+    sampling_scratch_.emplace_back(options.kernel_set.logits, model_.vocab_size());
+  }
+}
+
+void ModelExecutor::open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) {
+  samplers_.try_emplace(sequence, settings, prompt);
+}
+
+void ModelExecutor::close(SequenceId sequence) { samplers_.erase(sequence); }
+
+StepResult ModelExecutor::run(const StepPlan& plan) {
+  const Workspace::Scope step_scope(workspace_);
+  list_readings(plan);
+  const Rows hidden = forward_.run(plan, wanted_rows_);
+  for (int first = 0; first < hidden.count; first += kMaxLogitRows) {
+    const Workspace::Scope scope(workspace_);
+    const Rows logits = forward_.logits(hidden.slice(first, std::min(kMaxLogitRows, hidden.count - first)));
+    workspace_.for_each(logits.count, [&](int row, int thread) {
+      Reading& reading = readings_[first + row];
+      Sampler& sampler = samplers_.at(plan.spans[reading.span].sequence);
+      const std::span<float> values(logits[row], logits.width);
+      reading.result = reading.scored_token ? sampler.score(values, *reading.scored_token, sampling_scratch_[thread])
+                                            : sampler.draw(values, sampling_scratch_[thread]);
+    });
+  }
+
+  StepResult result{std::vector<SpanResult>(plan.spans.size())};
+  for (Reading& reading : readings_) {
+    SpanResult& span = result.spans[reading.span];
+    if (!reading.result) {
+      span.non_finite = true;
+    } else if (reading.scored_token) {
+      span.scores.push_back(std::move(*reading.result));
+    } else {
+      span.sampled = std::move(reading.result);
+    }
+  }
+  return result;
+}
+
+void ModelExecutor::list_readings(const StepPlan& plan) {
+  wanted_rows_.clear();
+  readings_.clear();
+  for (int index = 0; index < std::ssize(plan.spans); ++index) {
+    const Span& span = plan.spans[index];
+    for (int offset = span.score_begin; offset < span.score_end; ++offset) {
+      const int row = span.first_row + offset;
+      wanted_rows_.push_back(row);
+      readings_.push_back({index, offset + 1 < span.token_count ? plan.tokens[row + 1] : span.next_token});
+    }
+    if (!span.samples) continue;
+    wanted_rows_.push_back(span.first_row + span.token_count - 1);
+    readings_.push_back({index});
+  }
+}
+
+}  // namespace braid

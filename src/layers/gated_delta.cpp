@@ -1,0 +1,128 @@
+#include "layers/gated_delta.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace braid {
+namespace {
+
+constexpr int kRecurrentState = 1, kConvState = 0;
+constexpr int kPieceChannels = 256;
+// A head's inputs are gathered for so many tokens at a time. The result does not depend on it.
+constexpr int kChunkTokens = 32;
+
+float softplus(float value) { return value > 20 ? value : std::log1p(std::exp(value)); }
+
+// The epsilon is fixed by the architecture, and is added to the sum of squares, not to their mean.
+void normalize(const kernels::RowKernels& kernels, const float* values, int size, float length, float* output) {
+  kernels.scale(values, length / std::sqrt(kernels.sum_of_squares(values, size) + 1e-6F), nullptr, size, output);
+}
+
+}  // namespace
+
+GatedDelta::GatedDelta(RmsNorm norm, const std::string& name, const Settings& settings)
+    : settings_(settings),
+      norm_(std::move(norm)),
+      head_norm_(NormStyle{norm_.epsilon}.make(name + ".norm", settings.value_size)),
+      mixed_(name + ".in_proj_qkv", settings.channels(), settings.hidden_size),
+      gate_(name + ".in_proj_z", settings.value_heads * settings.value_size, settings.hidden_size),
+      strength_(name + ".in_proj_b", settings.value_heads, settings.hidden_size),
+      interval_(name + ".in_proj_a", settings.value_heads, settings.hidden_size),
+      output_(name + ".out_proj", settings.hidden_size, settings.value_heads * settings.value_size),
+      taps_{name + ".conv1d.weight", {settings.channels(), 1, settings.taps}, Vector::Form::kTapsFirst},
+      decay_rates_{name + ".A_log", {settings.value_heads}, Vector::Form::kNegativeExp},
+      interval_biases_{name + ".dt_bias", {settings.value_heads}} {
+  strength_.matrix.stays_float = true;
+  interval_.matrix.stays_float = true;
+}
+
+void GatedDelta::list_weights(WeightList& list) {
+  for (Vector* vector : {&norm_.weights, &taps_, &decay_rates_, &interval_biases_, &head_norm_.weights}) list.add(*vector);
+  for (Linear* linear : {&strength_, &interval_, &mixed_, &gate_, &output_}) linear->list_weights(list);
+}
+
+std::vector<StateDeclaration> GatedDelta::states() const {
+  return {{.name = "conv", .shape = {settings_.channels(), settings_.taps - 1}, .rows_per_piece = kPieceChannels},
+          {.name = "recurrent", .shape = {settings_.value_heads, settings_.key_size, settings_.value_size}}};
+}
+
+int GatedDelta::chunk_floats() const { return kChunkTokens * (2 * settings_.key_size + settings_.value_size + 2); }
+
+ScratchNeed GatedDelta::scratch_need() const {
+  const int heads = settings_.value_heads;
+  return ScratchNeed::rows_of({settings_.channels(), output_.matrix.inputs, heads, heads}) +
+         ScratchNeed{.thread_bytes = Rows::stride_for(chunk_floats()) * sizeof(float)} +
+         (projection_need(settings_.hidden_size) | projection_need(output_.matrix.inputs));
+}
+
+void GatedDelta::run(const Step& step) const {
+  Workspace& workspace = step.workspace;
+  const int count = step.hidden.count, heads = settings_.value_heads, spans = static_cast<int>(step.spans.size());
+  const Activations rows{workspace.take_rows(count, settings_.channels()),
+                         workspace.take_rows(count, output_.matrix.inputs), workspace.take_rows(count, heads),
+                         workspace.take_rows(count, heads)};
+  project(workspace, step.hidden, &norm_,
+          {{strength_, rows.strengths}, {interval_, rows.intervals}, {mixed_, rows.mixed}, {gate_, rows.gates}});
+
+  const int pieces = divide_up(settings_.channels(), kPieceChannels);
+  workspace.for_each(spans * pieces, [&](int task, int /*thread*/) {
+    convolve(step, step.spans[task / pieces], task % pieces, rows.mixed);
+  });
+  const Rows scratch = workspace.take_rows(workspace.threads(), chunk_floats());
+  workspace.for_each(spans * heads, [&](int task, int thread) {
+    advance_head(step, step.spans[task / heads], task % heads, rows, scratch[thread]);
+  });
+  project(workspace, rows.gates, nullptr, {{output_, step.hidden, true}});
+}
+
+void GatedDelta::convolve(const Step& step, const Span& span, int piece, Rows mixed) const {
+  const int first = piece * kPieceChannels, channels = std::min(kPieceChannels, mixed.width - first);
+  auto* const history = reinterpret_cast<float*>(step.states.piece(span, kConvState, piece));
+  if (span.source == StateSource::kZero) std::fill_n(history, channels * (settings_.taps - 1), 0.0F);
+  step.workspace.kernels().conv.convolve_silu({.values = mixed[span.first_row] + first,
+                                               .value_stride = mixed.stride(),
+                                               .tokens = span.token_count,
+                                               .channels = channels,
+                                               .weights = taps_.data + first,
+                                               .weight_stride = mixed.width,
+                                               .taps = settings_.taps,
+                                               .history = history});
+}
+
+void GatedDelta::advance_head(const Step& step, const Span& span, int head, const Activations& rows,
+                              float* scratch) const {
+  const kernels::KernelSet& kernels = step.workspace.kernels();
+  const int key_size = settings_.key_size, value_size = settings_.value_size;
+  const int all_keys = settings_.key_heads * key_size;
+  const int key_offset = head / (settings_.value_heads / settings_.key_heads) * key_size;
+  const float query_length = 1 / std::sqrt(static_cast<float>(key_size));
+  float* const queries = scratch;
+  float* const keys = queries + kChunkTokens * key_size;
+  float* const values = keys + kChunkTokens * key_size;
+  float* const decays = values + kChunkTokens * value_size;
+  float* const betas = decays + kChunkTokens;
+  auto* const state = reinterpret_cast<float*>(step.states.piece(span, kRecurrentState, head));
+  if (span.source == StateSource::kZero) std::fill_n(state, key_size * value_size, 0.0F);
+
+  for (int done = 0; done < span.token_count; done += kChunkTokens) {
+    const int first_row = span.first_row + done, tokens = std::min(kChunkTokens, span.token_count - done);
+    for (int token = 0; token < tokens; ++token) {
+      const int row = first_row + token;
+      const float* const mixed = rows.mixed[row];
+      normalize(kernels.rows, mixed + key_offset, key_size, query_length, queries + token * key_size);
+      normalize(kernels.rows, mixed + all_keys + key_offset, key_size, 1, keys + token * key_size);
+      std::copy_n(mixed + 2 * all_keys + head * value_size, value_size, values + token * value_size);
+      betas[token] = 1 / (1 + std::exp(-rows.strengths[row][head]));
+      decays[token] = std::exp(decay_rates_.data[head] * softplus(rows.intervals[row][head] + interval_biases_.data[head]));
+    }
+    kernels.delta.advance({state, key_size, value_size, tokens, queries, keys, decays, betas, values});
+    for (int token = 0; token < tokens; ++token) {
+      float* const output = values + token * value_size;
+      float* const gate = rows.gates[first_row + token] + head * value_size;
+      head_norm_.apply(kernels.rows, output, output);
+      kernels.rows.gate_silu(output, gate, value_size, gate);
+    }
+  }
+}
+
+}  // namespace braid

@@ -1,0 +1,48 @@
+// Gated DeltaNet: a short convolution, and then a matrix of state for each head that every token decays and corrects.
+#pragma once
+
+#include "layers/linear.h"
+#include "layers/sublayer.h"
+
+namespace braid {
+
+class GatedDelta final : public Sublayer {
+ public:
+  struct Settings {
+    int hidden_size = 0;
+    int key_heads = 0;
+    int value_heads = 0;  // a multiple of `key_heads`
+    int key_size = 0;
+    int value_size = 0;
+    int taps = 0;
+
+    int channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
+  };
+
+  // `name` is what comes before ".in_proj_qkv".
+  GatedDelta(RmsNorm norm, const std::string& name, const Settings& settings);
+
+  void list_weights(WeightList& list) override;
+  std::vector<StateDeclaration> states() const override;
+  ScratchNeed scratch_need() const override;
+  void run(const Step& step) const override;
+
+ private:
+  struct Activations {
+    Rows mixed;  // all queries, all keys, all values
+    Rows gates;  // each head's output replaces its gate
+    Rows strengths;
+    Rows intervals;
+  };
+
+  int chunk_floats() const;
+  void convolve(const Step& step, const Span& span, int piece, Rows mixed) const;
+  void advance_head(const Step& step, const Span& span, int head, const Activations& rows, float* scratch) const;
+
+  Settings settings_;
+  RmsNorm norm_, head_norm_;
+  Linear mixed_, gate_, strength_, interval_, output_;
+  Vector taps_, decay_rates_, interval_biases_;
+};
+
+}  // namespace braid

@@ -1,0 +1,206 @@
+#include "layers/paged_attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace braid {
+namespace {
+
+using kernels::kMaximumSlot;
+using kernels::kSegmentTiles;
+using kernels::kSegmentTokens;
+using kernels::kSumSlot;
+using kernels::kTileTokens;
+
+constexpr int kKeyState = 0, kValueState = 1;
+// So many queries meet each segment while it is near.
+constexpr int kBlockQueries = 96;
+// A block that is more than this part of a thread's share of the step is split by segment, as far as there is room.
+constexpr int kBlocksPerThread = 4;
+constexpr std::size_t kMaxSplitTasks = 1 << 15;
+constexpr std::size_t kPartialFloats = 8 << 20;
+
+int block_rows(const AttentionShape& shape) { return std::max(1, kBlockQueries / shape.group()); }
+int block_queries(const AttentionShape& shape) { return block_rows(shape) * shape.group(); }
+int result_stride(const AttentionShape& shape) { return round_up(shape.head_size + 2, 16); }
+int thread_floats(const AttentionShape& shape) {
+  return block_queries(shape) * (kSegmentTokens + 2 * result_stride(shape) + 1);
+}
+
+}  // namespace
+
+struct PagedAttention::Scratch {
+  Scratch(const AttentionShape& shape, float* memory)
+      : scores(memory),
+        results(scores + block_queries(shape) * kSegmentTokens),
+        totals(results + block_queries(shape) * result_stride(shape)),
+        visible(reinterpret_cast<int*>(totals + block_queries(shape) * result_stride(shape))) {}
+
+  float* scores;
+  float* results;
+  float* totals;
+  int* visible;
+};
+
+int PagedAttention::Run::segments() const { return divide_up(first_index() + rows, kSegmentTokens); }
+
+std::vector<StateDeclaration> PagedAttention::states(const AttentionShape& shape) {
+  const Shape entry{shape.kv_heads, shape.head_size};
+  return {{"key", shape.cache_type, Retention::kEveryToken, entry},
+          {"value", shape.cache_type, Retention::kEveryToken, entry}};
+}
+
+ScratchNeed PagedAttention::scratch_need(const AttentionShape& shape) {
+  return {.row_bytes = sizeof(float) * shape.query_heads * shape.head_size + 2 * sizeof(Run) +
+                       shape.kv_heads * (sizeof(Block) + sizeof(Task)),
+          .thread_bytes = Rows::stride_for(thread_floats(shape)) * sizeof(float),
+          .fixed_bytes = kMaxSplitTasks * sizeof(Task) + kPartialFloats * sizeof(float)};
+}
+
+PagedAttention::PagedAttention(const Step& step, const AttentionShape& shape)
+    : step_(step),
+      shape_(shape),
+      kernels_(shape.cache_type == ElementType::kFloat16 ? step.workspace.kernels().attention.float16
+                                                         : step.workspace.kernels().attention.float32),
+      runs_(cut_spans(kTileTokens)),
+      queries_(step.workspace.take<float>(std::size_t{1} * step.hidden.count * shape.query_heads * shape.head_size).data()) {}
+
+// Cuts wherever the cache index is a multiple of `most_rows`.
+std::span<PagedAttention::Run> PagedAttention::cut_spans(int most_rows) const {
+  const std::span<Run> runs = step_.workspace.take<Run>(step_.hidden.count);
+  std::size_t count = 0;
+  for (const Span& span : step_.spans) {
+    for (int done = 0; done < span.token_count;) {
+      const int rows = std::min(span.token_count - done, most_rows - (span.cache_index + done) % most_rows);
+      runs[count++] = {&span, span.first_row + done, rows};
+      done += rows;
+    }
+  }
+  return runs.first(count);
+}
+
+// A page is [tile][head].
+std::byte* PagedAttention::tile(const Span& span, int state, int index, int kv_head) const {
+  const int page_tiles = step_.states.tokens_per_page(state) / kTileTokens;
+  const std::size_t tile_bytes = element_bytes(shape_.cache_type) * kTileTokens * shape_.head_size;
+  return step_.states.page(span, state, index / page_tiles) + (index % page_tiles * shape_.kv_heads + kv_head) * tile_bytes;
+}
+
+void PagedAttention::store(const Span& span, int row, int kv_head, const float* key, const float* value) const {
+  const int index = span.cache_index + row - span.first_row;
+  kernels_.store(key, value, shape_.head_size, index % kTileTokens, tile(span, kKeyState, index / kTileTokens, kv_head),
+                 tile(span, kValueState, index / kTileTokens, kv_head));
+}
+
+float* PagedAttention::query(int row, int head) const {
+  const std::ptrdiff_t group = shape_.group();
+  return queries_ + ((head / group * step_.hidden.count + row) * group + head % group) * shape_.head_size;
+}
+
+std::span<PagedAttention::Task> PagedAttention::plan_tasks(std::span<Block> blocks) const {
+  Workspace& workspace = step_.workspace;
+  const std::span<Task> tasks = workspace.take<Task>(blocks.size() + kMaxSplitTasks);
+  std::span<float> room = workspace.take<float>(kPartialFloats);
+  const auto cost = [](const Block& block) { return std::int64_t{block.run.rows} * block.run.segments(); };
+  std::int64_t total_cost = 0;
+  for (const Block& block : blocks) total_cost += cost(block);
+
+  std::size_t count = 0;
+  for (Block& block : blocks) {
+    const int segments = block.run.segments();
+    const std::size_t floats = cost(block) * shape_.group() * result_stride(shape_);
+    const bool splits = workspace.threads() > 1 && segments > 1 &&
+                        cost(block) * workspace.threads() * kBlocksPerThread > total_cost && floats <= room.size() &&
+                        count + segments <= kMaxSplitTasks;
+    block.partials = splits ? room.data() : nullptr;
+    if (splits) room = room.subspan(floats);
+    for (int segment = 0; segment < (splits ? segments : 1); ++segment) tasks[count++] = {&block, segment};
+  }
+  return tasks.first(count);
+}
+
+void PagedAttention::attend(Rows output) const {
+  Workspace& workspace = step_.workspace;
+  const Rows memory = workspace.take_rows(workspace.threads(), thread_floats(shape_));
+  const std::span<const Run> runs = cut_spans(block_rows(shape_));
+  const std::span<Block> blocks = workspace.take<Block>(runs.size() * shape_.kv_heads);
+  for (std::size_t index = 0; index < blocks.size(); ++index) {
+    blocks[index] = {runs[index % runs.size()], static_cast<int>(index / runs.size()), nullptr};
+  }
+  const auto partials_of = [&](const Block& block, std::ptrdiff_t segment) {
+    return block.partials + segment * block.run.rows * shape_.group() * result_stride(shape_);
+  };
+
+  const std::span<const Task> tasks = plan_tasks(blocks);
+  workspace.for_each(static_cast<int>(tasks.size()), [&](int index, int thread) {
+    const Block& block = *tasks[index].block;
+    const Scratch scratch(shape_, memory[thread]);
+    if (block.partials != nullptr) {
+      attend_segment(block, tasks[index].segment, scratch, partials_of(block, tasks[index].segment));
+      return;
+    }
+    attend_segment(block, 0, scratch, scratch.totals);
+    for (int segment = 1; segment < block.run.segments(); ++segment) {
+      fold(block, attend_segment(block, segment, scratch, scratch.results), scratch.results, scratch.totals);
+    }
+    finish(block, scratch.totals, output);
+  });
+  if (tasks.size() == blocks.size()) return;
+
+  workspace.for_each(static_cast<int>(blocks.size()), [&](int index, int /*thread*/) {
+    const Block& block = blocks[index];
+    if (block.partials == nullptr) return;
+    for (int segment = 1; segment < block.run.segments(); ++segment) {
+      const int blind_rows = std::max(0, segment * kSegmentTokens - block.run.first_index());
+      fold(block, blind_rows * shape_.group(), partials_of(block, segment), block.partials);
+    }
+    finish(block, block.partials, output);
+  });
+}
+
+// Returns the first of the block's queries that sees the segment. Those before it get no result.
+int PagedAttention::attend_segment(const Block& block, int segment, const Scratch& scratch, float* results) const {
+  const Run& run = block.run;
+  const int group = shape_.group(), start = segment * kSegmentTokens;
+  const int blind_rows = std::max(0, start - run.first_index());
+  kernels::AttentionSegment work{.head_size = shape_.head_size,
+                                 .rows = (run.rows - blind_rows) * group,
+                                 .queries = query(run.first_row + blind_rows, block.kv_head * group),
+                                 .visible = scratch.visible,
+                                 .scores = scratch.scores,
+                                 .results = results + blind_rows * group * result_stride(shape_),
+                                 .result_stride = result_stride(shape_)};
+  for (int query = 0; query < work.rows; ++query) {
+    scratch.visible[query] = std::min(kSegmentTokens, run.first_index() + blind_rows + query / group + 1 - start);
+  }
+  for (int index = 0; index < divide_up(scratch.visible[work.rows - 1], kTileTokens); ++index) {
+    work.key_tiles[index] = tile(*run.span, kKeyState, segment * kSegmentTiles + index, block.kv_head);
+    work.value_tiles[index] = tile(*run.span, kValueState, segment * kSegmentTiles + index, block.kv_head);
+  }
+  kernels_.attend(work);
+  return blind_rows * group;
+}
+
+void PagedAttention::fold(const Block& block, int first_query, const float* results, float* totals) const {
+  const int size = shape_.head_size;
+  for (int query = first_query; query < block.run.rows * shape_.group(); ++query) {
+    float* const total = totals + query * result_stride(shape_);
+    const float* const result = results + query * result_stride(shape_);
+    const float maximum = std::max(total[size + kMaximumSlot], result[size + kMaximumSlot]);
+    const float kept = std::exp(total[size + kMaximumSlot] - maximum), added = std::exp(result[size + kMaximumSlot] - maximum);
+    step_.workspace.kernels().rows.blend(total, kept, result, added, size);
+    total[size + kSumSlot] = total[size + kSumSlot] * kept + result[size + kSumSlot] * added;
+    total[size + kMaximumSlot] = maximum;
+  }
+}
+
+void PagedAttention::finish(const Block& block, const float* totals, Rows output) const {
+  const int size = shape_.head_size, group = shape_.group();
+  for (int query = 0; query < block.run.rows * group; ++query) {
+    const float* const total = totals + query * result_stride(shape_);
+    float* const head = output[block.run.first_row + query / group] + (block.kv_head * group + query % group) * size;
+    step_.workspace.kernels().rows.scale(total, 1 / total[size + kSumSlot], nullptr, size, head);
+  }
+}
+
+}  // namespace braid

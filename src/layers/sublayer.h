@@ -1,0 +1,66 @@
+// The one interface of every kind of layer: it declares its weights and its states, and adds to the residual stream.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "checkpoint/weight.h"
+#include "layers/workspace.h"
+#include "plan/arena_layout.h"
+#include "plan/step.h"
+
+namespace braid {
+
+// Finds the bytes of one sublayer's states. `state` counts them in the order of their declaration.
+class StateView {
+ public:
+  StateView(std::byte* arena, const ArenaLayout& layout, std::span<const StatePlace> places, const StepPlan& plan)
+      : arena_(arena), layout_(layout), places_(places), plan_(plan) {}
+
+  // One piece of a fixed state.
+  std::byte* piece(const Span& span, int state, int index) const {
+    const PiecePlace& place = places_[state].pieces[index];
+    return block(span, state, place.block) + place.offset_bytes;
+  }
+
+  // The entries of one page of a state that grows.
+  std::byte* page(const Span& span, int state, int index) const {
+    return block(span, state, index) + places_[state].page_offset_bytes;
+  }
+  int tokens_per_page(int state) const { return layout_.groups[places_[state].group].tokens_per_page; }
+
+ private:
+  std::byte* block(const Span& span, int state, int index) const {
+    return arena_ + static_cast<std::uint64_t>(plan_.blocks_of(span, places_[state].group)[index]) * layout_.block_bytes;
+  }
+
+  std::byte* arena_;
+  const ArenaLayout& layout_;
+  std::span<const StatePlace> places_;
+  const StepPlan& plan_;
+};
+
+struct Step {
+  Workspace& workspace;
+  Rows hidden;  // the residual stream
+  // A sublayer with no states uses none of the rest, and may be given only some of the step's rows.
+  std::span<const Span> spans;
+  StateView states;
+  Rows angles;  // RoPE's cosines and then its sines, for each row
+};
+
+class Sublayer {
+ public:
+  Sublayer() = default;
+  Sublayer(const Sublayer&) = delete;
+  Sublayer& operator=(const Sublayer&) = delete;
+  virtual ~Sublayer() = default;
+
+  virtual void list_weights(WeightList& list) = 0;
+  virtual std::vector<StateDeclaration> states() const { return {}; }
+  virtual ScratchNeed scratch_need() const = 0;
+  // hidden += f(norm(hidden)). What it takes from the workspace is given back by the caller.
+  virtual void run(const Step& step) const = 0;
+};
+
+}  // namespace braid

@@ -1,0 +1,12 @@
+// The families that braid knows, by the `model_type` of their configs.
+#pragma once
+
+#include "checkpoint/config.h"
+#include "models/model.h"
+
+namespace braid {
+
+// Throws kBadCheckpoint.
+Model describe_model(const Config& config, DType dtype);
+
+}  // namespace braid
