@@ -53,6 +53,11 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
   }
 }
 
+bool is_present(const std::filesystem::path& path) {
+  std::error_code absent;
+  return exists(symlink_status(path, absent));
+}
+
 std::string read_text_file(const std::filesystem::path& path, std::uint64_t max_bytes) {
   const InputFile file(path);
   if (file.size_bytes() > max_bytes) {

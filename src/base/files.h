@@ -31,6 +31,9 @@ class InputFile {
   std::uint64_t size_bytes_ = 0;
 };
 
+// Also true for a link that leads nowhere, which is a damaged file and not a missing one.
+bool is_present(const std::filesystem::path& path);
+
 // A whole file of at most `max_bytes`, without its byte order mark.
 std::string read_text_file(const std::filesystem::path& path, std::uint64_t max_bytes);
 

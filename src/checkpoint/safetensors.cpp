@@ -25,11 +25,6 @@ template <class... Args>
   fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), fmt::format(format, std::forward<Args>(args)...));
 }
 
-bool is_present(const fs::path& path) {
-  std::error_code absent;
-  return exists(symlink_status(path, absent));
-}
-
 TensorType type_named(std::string_view name) {
   if (name == "F32") return TensorType::kFloat32;
   if (name == "F16") return TensorType::kFloat16;

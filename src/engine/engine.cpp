@@ -36,13 +36,24 @@ Engine::~Engine() { stop(); }
 
 const Tokenizer& Engine::tokenizer() const { return parts_.tokenizer; }
 const ChatFormat& Engine::chat_format() const { return parts_.chat_format; }
+const GenerationDefaults& Engine::defaults() const { return parts_.defaults; }
 int Engine::vocab_size() const { return parts_.vocab_size; }
 int Engine::context_tokens() const { return context_tokens_; }
 
 std::vector<TokenId> Engine::encode_prompt(std::string_view text, bool add_special_tokens) const {
+  check_text_can_fit(text);
+  return parts_.tokenizer.encode(text, add_special_tokens);
+}
+
+std::vector<TokenId> Engine::encode_chat(const Json& chat) const {
+  const RenderedChat rendered = parts_.chat_format.render(chat);
+  check_text_can_fit(rendered.text);
+  return parts_.tokenizer.encode(rendered.text, false, rendered.plain);
+}
+
+void Engine::check_text_can_fit(std::string_view text) const {
   const std::size_t fewest_tokens = divide_up(text.size(), parts_.tokenizer.max_token_bytes());
   if (std::cmp_greater(fewest_tokens, context_tokens_)) fail_too_long(fmt::format("at least {}", fewest_tokens));
-  return parts_.tokenizer.encode(text, add_special_tokens);
 }
 
 void Engine::check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const {

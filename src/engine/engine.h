@@ -49,12 +49,14 @@ class Engine {
 
   const Tokenizer& tokenizer() const;
   const ChatFormat& chat_format() const;
+  const GenerationDefaults& defaults() const;
   int vocab_size() const;
   // The most tokens of one sequence, prompt and output: the model's context, or less if the arena holds less.
   int context_tokens() const;
 
-  // The tokenizer's encoding. A text that is too long for any encoding to fit throws kPromptTooLong at once.
+  // Both throw kPromptTooLong at once if the text is too long for any encoding to fit.
   std::vector<TokenId> encode_prompt(std::string_view text, bool add_special_tokens = true) const;
+  std::vector<TokenId> encode_chat(const Json& chat) const;  // see ChatFormat::render()
 
   // Throws what submit() would throw for this request: kInvalidArgument with the field, or kPromptTooLong.
   void check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const;
@@ -70,6 +72,7 @@ class Engine {
   SchedulerStats stats() const;
 
  private:
+  void check_text_can_fit(std::string_view text) const;
   [[noreturn]] void fail_too_long(std::string_view prompt_tokens) const;
 
   EngineParts parts_;

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "base/files.h"
 #include "base/json.h"
 #include "engine/request.h"
 
@@ -68,9 +69,7 @@ std::vector<TokenId> read_eos_tokens(const Json& config) {
 GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,
                                             const Tokenizer& tokenizer) {
   const std::filesystem::path path = folder / "generation_config.json";
-  std::error_code absent;
-  // A link that leads nowhere is a damaged file, and not a missing one.
-  const Json config = exists(symlink_status(path, absent)) ? read_json_object(path) : Json::object();
+  const Json config = is_present(path) ? read_json_object(path) : Json::object();
 
   GenerationDefaults defaults;
   try {

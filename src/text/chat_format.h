@@ -2,6 +2,8 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
+#include <string>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -9,16 +11,28 @@
 
 namespace braid {
 
+struct RenderedChat {
+  std::string text;
+  std::vector<TextRange> plain;  // what came from the request: no special token is matched there
+};
+
 // Any number of threads may use one at once.
 class ChatFormat {
  public:
   // Reads chat_template.jinja, else the template in tokenizer_config.json or chat_template.json. A model whose template
-  // is absent or cannot be parsed still loads, and serves plain prompts: `encode` then says why it cannot chat.
+  // is absent or cannot be parsed still loads, and serves plain prompts: `render` then says why it cannot chat.
   static ChatFormat load(const std::filesystem::path& folder);
+
+  bool has_template() const;
 
   // `chat` is an object in OpenAI's form, of which it reads `messages`, `tools`, `chat_template_kwargs` and
   // `add_generation_prompt` (true if absent). It checks them all. Throws kInvalidArgument, with the field.
-  std::vector<TokenId> encode(const Json& chat, const Tokenizer& tokenizer) const;
+  RenderedChat render(const Json& chat) const;
+
+ private:
+  struct Templates;
+
+  std::shared_ptr<const Templates> templates_;
 };
 
 }  // namespace braid

@@ -1,0 +1,120 @@
+#include "text/chat_format.h"
+
+#include <optional>
+
+#include "base/error.h"
+#include "base/files.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/numbers.h"
+#include "text/chat_messages.h"
+#include "text/jinja/parser.h"
+#include "text/jinja/render.h"
+
+namespace braid {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::uint64_t kMaxTemplateBytes = 4 * kMiB;
+
+Json read_if_present(const fs::path& path) { return is_present(path) ? read_json_object(path) : Json::object(); }
+
+// A config holds one template, or a list of named ones.
+std::optional<std::string> template_in(const Json& config, std::string_view name) {
+  const Json* entry = find_member(config, "chat_template");
+  if (entry == nullptr) return std::nullopt;
+  if (entry->is_string()) return name == "default" ? std::optional(entry->get<std::string>()) : std::nullopt;
+  for (const Json& named : *entry) {
+    const Json *own_name = find_member(named, "name"), *source = find_member(named, "template");
+    if (own_name != nullptr && *own_name == name && source != nullptr && source->is_string()) return source->get<std::string>();
+  }
+  return std::nullopt;
+}
+
+// bos_token, eos_token and their like.
+jinja::Dict named_tokens(const Json& config) {
+  jinja::Dict tokens;
+  for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
+    const Json* text = value.is_object() ? find_member(value, "content") : &value;
+    if (key.ends_with("_token") && text != nullptr && text->is_string()) tokens.set(key, jinja::Text(text->get<std::string>()));
+  }
+  return tokens;
+}
+
+void add_template_kwargs(const Json& chat, jinja::Dict& variables) {
+  constexpr std::string_view kField = "chat_template_kwargs";
+  const Json* kwargs = find_member(chat, kField);
+  if (kwargs == nullptr) return;
+  if (!kwargs->is_object()) fail_field(kField, "must be an object, found {}", describe(*kwargs));
+  for (const auto& [key, value] : kwargs->get_ref<const Json::object_t&>()) {
+    if (key == "messages") fail_field(kField, "must not hold 'messages'");
+    if (!value.is_null()) variables.set(key, jinja::Value::from_json(value));
+  }
+}
+
+}  // namespace
+
+struct ChatFormat::Templates {
+  std::optional<jinja::Node> standard;
+  std::optional<jinja::Node> with_tools;
+  std::string problem = "this model has no chat template";  // if there is no standard one
+  jinja::Dict tokens;
+};
+
+ChatFormat ChatFormat::load(const fs::path& folder) {
+  const Json config = read_if_present(folder / "tokenizer_config.json");
+  auto templates = std::make_shared<Templates>();
+  templates->tokens = named_tokens(config);
+
+  fs::path origin = folder / "chat_template.jinja";
+  std::optional<std::string> standard, with_tools;
+  if (is_present(origin)) {
+    standard = read_text_file(origin, kMaxTemplateBytes);
+  } else if ((standard = template_in(config, "default"))) {
+    origin = folder / "tokenizer_config.json";
+    with_tools = template_in(config, "tool_use");
+  } else {
+    origin = folder / "chat_template.json";
+    standard = template_in(read_if_present(origin), "default");
+  }
+  try {
+    if (with_tools) templates->with_tools = jinja::parse(*with_tools);
+    if (standard) templates->standard = jinja::parse(*standard);
+  } catch (const Error& error) {
+    templates->problem = fmt::format("the chat template in {} cannot be parsed: {}", origin.filename().string(), error.what());
+    log(LogLevel::kWarning, "{}; only plain prompts will work", templates->problem);
+  }
+  ChatFormat format;
+  format.templates_ = std::move(templates);
+  return format;
+}
+
+bool ChatFormat::has_template() const { return templates_->standard.has_value(); }
+
+RenderedChat ChatFormat::render(const Json& chat) const {
+  jinja::Dict variables = templates_->tokens;
+  const jinja::Value tools = read_tools(chat);
+  variables.set("messages", read_messages(chat));
+  variables.set("tools", tools);
+  variables.set("documents", nullptr);
+  const Json* wants_prompt = find_member(chat, "add_generation_prompt");
+  if (wants_prompt != nullptr && !wants_prompt->is_boolean()) {
+    fail_field("add_generation_prompt", "must be true or false, found {}", describe(*wants_prompt));
+  }
+  variables.set("add_generation_prompt", wants_prompt == nullptr || wants_prompt->get<bool>());
+  add_template_kwargs(chat, variables);
+  if (!has_template()) fail_field("messages", "cannot be used, because {}", templates_->problem);
+
+  try {
+    const jinja::Text text =
+        jinja::render(templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard, variables);
+    RenderedChat rendered{text.bytes()};
+    for (const auto& [begin, end] : text.foreign()) rendered.plain.push_back({begin, end});
+    return rendered;
+  } catch (const Error& error) {
+    fail_field("messages", "were refused by the chat template: {}", error.what());
+  }
+}
+
+}  // namespace braid

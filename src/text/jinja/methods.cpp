@@ -1,0 +1,226 @@
+#include "text/jinja/methods.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/utf8.h"
+#include "text/jinja/failure.h"
+#include "text/jinja/print.h"
+
+namespace braid::jinja {
+namespace {
+
+using Method = Value (*)(const Value& self, const Arguments& arguments);
+using Methods = std::unordered_map<std::string_view, Method>;
+constexpr std::size_t kNowhere = std::string::npos;
+
+// In linear time, whatever the two hold.
+std::size_t find_from(const std::string& text, const std::string& part, std::size_t from) {
+  const void* found = memmem(text.data() + from, text.size() - from, part.data(), part.size());
+  return found == nullptr ? kNowhere : static_cast<const char*>(found) - text.data();
+}
+
+Values split_at_spaces(const Text& text, Integer most) {
+  Values parts;
+  std::size_t start = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const Utf8Char next = first_char(std::string_view(text.bytes()).substr(at));
+    if (!is_space(next.code) && Integer(parts.size()) == most) break;
+    if (is_space(next.code) && start < at) parts.emplace_back(text.slice(start, at));
+    at += next.bytes;
+    if (is_space(next.code)) start = at;
+  }
+  if (start < text.size()) parts.emplace_back(text.slice(start, text.size()));
+  return parts;
+}
+
+Values split_at(const Text& text, const std::string& separator, Integer most) {
+  if (separator.empty()) raise("an empty separator");
+  Values parts;
+  std::size_t start = 0;
+  for (std::size_t at = 0; Integer(parts.size()) != most && parts.size() < kMaxItems &&
+                           (at = find_from(text.bytes(), separator, start)) != kNowhere;
+       start = at + separator.size()) {
+    parts.emplace_back(text.slice(start, at));
+  }
+  parts.emplace_back(text.slice(start, text.size()));
+  return parts;
+}
+
+Text join(const Text& separator, const Values& parts) {
+  Text joined;
+  for (const Value& part : parts) (&part == parts.data() ? joined : joined += separator) += part.to_text();
+  return joined;
+}
+
+Value split(const Value& self, const Arguments& arguments) {
+  const Value separator = arguments.get_or(0, "sep", nullptr);
+  const Integer most = arguments.get_or(1, "maxsplit", Integer{-1}).to_integer();
+  return separator.is_none() ? split_at_spaces(*self.text(), most) : split_at(*self.text(), separator.to_text().bytes(), most);
+}
+
+Value split_from_right(const Value& self, const Arguments& arguments) {
+  const Value separator = arguments.get_or(0, "sep", nullptr);
+  const Integer most = arguments.get_or(1, "maxsplit", Integer{-1}).to_integer();
+  Values parts = split(self, {{separator}}).items();
+  if (most < 0 || most + 1 >= Integer(parts.size())) return parts;
+  const auto kept = parts.end() - static_cast<std::ptrdiff_t>(most);
+  kept[-1] = join(separator.is_none() ? Text(" ") : separator.to_text(), Values(parts.begin(), kept));
+  return Values(kept - 1, parts.end());
+}
+
+Value split_lines(const Value& self, const Arguments& /*arguments*/) {
+  const Text& text = *self.text();
+  Values lines;
+  for (std::size_t start = 0; start < text.size();) {
+    const std::size_t end = std::min(text.bytes().find_first_of("\n\r\v\f\x1c\x1d\x1e", start), text.size());
+    lines.emplace_back(text.slice(start, end));
+    start = end + (text.bytes().compare(end, 2, "\r\n") == 0 ? 2 : 1);
+  }
+  return lines;
+}
+
+Value replace(const Value& self, const Arguments& arguments) {
+  const Value old = arguments.get(0, "old"), fresh = arguments.get(1, "new");
+  if (old.to_text().size() > 0) {
+    return join(fresh.to_text(), split_at(*self.text(), old.text()->bytes(), arguments.get_or(2, "count", Integer{-1}).to_integer()));
+  }
+  Text spread = fresh.to_text();
+  for (const Value& character : self.items()) (spread += *character.text()) += *fresh.text();
+  return spread;
+}
+
+template <bool kLeft, bool kRight>
+Value strip(const Value& self, const Arguments& arguments) {
+  const Value characters = arguments.get_or(0, "chars", nullptr);
+  return self.text()->stripped(kLeft, kRight, characters.is_none() ? nullptr : &characters.to_text().bytes());
+}
+
+template <bool kAtStart>
+Value has_affix(const Value& self, const Arguments& arguments) {
+  const Value given = arguments.get(0);
+  return std::ranges::any_of(given.list() != nullptr ? given.items() : Values(1, given), [&](const Value& affix) {
+    const std::string& bytes = self.text()->bytes();
+    return kAtStart ? bytes.starts_with(affix.to_text().bytes()) : bytes.ends_with(affix.to_text().bytes());
+  });
+}
+
+template <bool kAtStart>
+Value remove_affix(const Value& self, const Arguments& arguments) {
+  const std::size_t bytes = has_affix<kAtStart>(self, arguments).truthy() ? arguments.get(0).to_text().size() : 0;
+  return kAtStart ? self.text()->slice(bytes, self.text()->size()) : self.text()->slice(0, self.text()->size() - bytes);
+}
+
+template <bool kFirst>
+Value find(const Value& self, const Arguments& arguments) {
+  const Value part = arguments.get(0);
+  const std::vector<std::size_t> offsets = self.text()->character_offsets();
+  const Integer from = std::clamp<Integer>(arguments.get_or(1, "", Integer{0}).to_integer(), 0, offsets.size() - 1);
+  const std::size_t at = kFirst ? find_from(self.text()->bytes(), part.to_text().bytes(), offsets[from])
+                                : self.text()->bytes().rfind(part.to_text().bytes());
+  return at == kNowhere ? Integer{-1} : Integer{std::ranges::lower_bound(offsets, at) - offsets.begin()};
+}
+
+// Upper case for the first character, or for each letter that follows something else. Lower case for the rest.
+template <bool kEveryWord>
+Value capitalize(const Value& self, const Arguments& /*arguments*/) {
+  std::string result;
+  bool starts_word = true;
+  for (std::string_view rest = self.text()->bytes(); !rest.empty(); rest.remove_prefix(first_char(rest).bytes)) {
+    const std::string_view character = rest.substr(0, first_char(rest).bytes);
+    result += starts_word ? to_upper(character) : to_lower(character);
+    starts_word = kEveryWord && to_upper(character) == to_lower(character);
+  }
+  return self.text()->derived(std::move(result));
+}
+
+const Methods& text_methods() {
+  using Self = const Value&;
+  using Given = const Arguments&;
+  static const Methods kMethods{
+      {"split", split},
+      {"rsplit", split_from_right},
+      {"splitlines", split_lines},
+      {"replace", replace},
+      {"strip", strip<true, true>},
+      {"lstrip", strip<true, false>},
+      {"rstrip", strip<false, true>},
+      {"startswith", has_affix<true>},
+      {"endswith", has_affix<false>},
+      {"removeprefix", remove_affix<true>},
+      {"removesuffix", remove_affix<false>},
+      {"find", find<true>},
+      {"rfind", find<false>},
+      {"capitalize", capitalize<false>},
+      {"title", capitalize<true>},
+      {"upper", [](Self self, Given) -> Value { return self.text()->derived(to_upper(self.text()->bytes())); }},
+      {"lower", [](Self self, Given) -> Value { return self.text()->derived(to_lower(self.text()->bytes())); }},
+      {"join", [](Self self, Given given) -> Value { return join(*self.text(), given.get(0).items()); }},
+      {"format", [](Self self, Given given) -> Value { return format_braces(*self.text(), given); }},
+      {"count", [](Self self, Given given) -> Value { return Integer(split(self, {{given.get(0)}}).length() - 1); }},
+      {"isspace", [](Self self, Given) -> Value { return self.truthy() && !strip<true, true>(self, {}).truthy(); }},
+      {"isdigit",
+       [](Self self, Given) -> Value {
+         return self.truthy() && self.text()->bytes().find_first_not_of("0123456789") == kNowhere;
+       }},
+  };
+  return kMethods;
+}
+
+const Methods& list_methods() {
+  static const Methods kMethods{
+      {"count",
+       [](const Value& self, const Arguments& given) -> Value {
+         return Integer{std::ranges::count(self.list()->items, given.get(0))};
+       }},
+      {"index",
+       [](const Value& self, const Arguments& given) -> Value {
+         const auto found = std::ranges::find(self.list()->items, given.get(0));
+         if (found == self.list()->items.end()) raise("a list lacks what index() looks for");
+         return Integer{found - self.list()->items.begin()};
+       }},
+  };
+  return kMethods;
+}
+
+template <bool kWithKeys>
+Value list_entries(const Value& self, const Arguments& /*arguments*/) {
+  Values items;
+  for (const auto& [key, value] : self.dict()->entries()) {
+    items.push_back(kWithKeys ? Value(Values{key, value}, ListKind::kTuple) : value);
+  }
+  return items;
+}
+
+const Methods& dict_methods() {
+  static const Methods kMethods{
+      {"items", list_entries<true>},
+      {"values", list_entries<false>},
+      {"keys", [](const Value& self, const Arguments&) -> Value { return self.items(); }},
+      {"copy", [](const Value& self, const Arguments&) { return self; }},
+      {"get",
+       [](const Value& self, const Arguments& given) {
+         const Value* found = self.dict()->find(given.get(0));
+         return found != nullptr ? *found : given.positional.size() > 1 ? given.get(1) : nullptr;
+       }},
+  };
+  return kMethods;
+}
+
+}  // namespace
+
+Value find_method(const Value& object, std::string_view name) {
+  if (object.text() == nullptr && object.list() == nullptr && object.dict() == nullptr) return {};
+  const Methods& methods = object.text() != nullptr ? text_methods() : object.list() != nullptr ? list_methods() : dict_methods();
+  const auto found = methods.find(name);
+  if (found == methods.end()) return {};
+  return Value::function([object, method = found->second](const Arguments& given) { return method(object, given); });
+}
+
+Value call_method(const Value& object, std::string_view name, const Arguments& arguments) {
+  const Value method = find_method(object, name);
+  if (method.is_undefined()) object.mismatch(fmt::format("something with {}()", name));
+  return (*method.callable())(arguments);
+}
+
+}  // namespace braid::jinja

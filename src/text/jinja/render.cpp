@@ -1,0 +1,343 @@
+#include "text/jinja/render.h"
+
+#include <ctime>
+#include <deque>
+#include <span>
+#include <utility>
+
+#include "text/jinja/failure.h"
+#include "text/jinja/filters.h"
+#include "text/jinja/operators.h"
+#include "text/jinja/print.h"
+
+namespace braid::jinja {
+namespace {
+
+using Kind = Node::Kind;
+
+constexpr int kMaxDepth = 1200;  // of nodes inside nodes, through all calls
+constexpr std::uint64_t kMaxSteps = 100'000'000;
+constexpr std::size_t kBytesPerStep = 256;
+constexpr std::size_t kMaxRange = 100'000;  // as in Jinja's sandbox
+
+struct Scope {
+  std::shared_ptr<Scope> parent;
+  std::unordered_map<std::string_view, Value> variables;
+};
+
+enum class Flow { kNext, kBreak, kContinue };
+
+Value make_range(const Arguments& given) {
+  const bool has_start = given.positional.size() > 1;
+  const Integer stop = given.get(has_start ? 1 : 0).to_integer(), step = given.get_or(2, "", Integer{1}).to_integer();
+  if (step == 0) raise("a range has a step of zero");
+  Values items;
+  for (Integer i = has_start ? given.get(0).to_integer() : 0; step > 0 ? i < stop : i > stop; i += step) {
+    if (items.size() == kMaxRange) raise("a range has more than {} items", kMaxRange);
+    items.emplace_back(i);
+  }
+  return items;
+}
+
+Dict make_dict(const Arguments& given) {
+  const Value first = given.get(0);
+  Dict dict = first.dict() != nullptr ? *first.dict() : Dict();
+  for (const Value& pair : first.dict() != nullptr ? Values() : first.items()) {
+    dict.set(get_item(pair, Integer{0}), get_item(pair, Integer{1}));
+  }
+  for (const auto& [name, value] : given.named) dict.set(name, value);
+  return dict;
+}
+
+Value format_now(const Arguments& given) {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  const Value pattern = given.get(0, "format");
+  std::string text(1024, '\0');
+  text.resize(std::strftime(text.data(), text.size(), pattern.to_text().bytes().c_str(), &local));
+  return pattern.text()->derived(std::move(text));
+}
+
+Value loop_variable(const Values& items, std::size_t index) {
+  const Integer place = index, length = items.size();
+  Dict loop;
+  loop.set("index", place + 1);
+  loop.set("index0", place);
+  loop.set("revindex", length - place);
+  loop.set("revindex0", length - place - 1);
+  loop.set("first", place == 0);
+  loop.set("last", place + 1 == length);
+  loop.set("length", length);
+  if (place > 0) loop.set("previtem", items[index - 1]);
+  if (place + 1 < length) loop.set("nextitem", items[index + 1]);
+  loop.set("cycle", Value::function([index](const Arguments& given) {
+             return given.get(index % std::max<std::size_t>(given.positional.size(), 1));
+           }));
+  return loop;
+}
+
+class Renderer {
+ public:
+  explicit Renderer(const Dict& variables) : given_(variables) {}
+
+  Text run(const Node& body) {
+    try {
+      execute(body);
+    } catch (const Error& error) {
+      if (raised_) throw;
+      raise("line {}: {}", line_, error.what());
+    }
+    return std::move(output_);
+  }
+
+ private:
+  // Counts a step, and a level for as long as it lives.
+  class Visit {
+   public:
+    explicit Visit(Renderer& renderer) : depth_(renderer.depth_) {
+      renderer.spend(1);
+      if (++depth_ > kMaxDepth) raise("its macros call each other too deeply");
+    }
+    Visit(const Visit&) = delete;
+    Visit& operator=(const Visit&) = delete;
+    ~Visit() { --depth_; }
+
+   private:
+    int& depth_;
+  };
+
+  void spend(std::uint64_t steps) {
+    if ((steps_ += steps) > kMaxSteps) raise("it takes more than {} steps", kMaxSteps);
+  }
+
+  // Making a large value costs more than a step.
+  Value made(Value value) {
+    spend(value.text() != nullptr ? value.text()->size() / kBytesPerStep : value.list() != nullptr ? value.length() / 4 : 0);
+    return value;
+  }
+
+  template <class Body>
+  auto inside(std::shared_ptr<Scope> parent, const Body& body) {
+    const std::shared_ptr<Scope> outer = std::exchange(scope_, std::make_shared<Scope>(Scope{std::move(parent)}));
+    auto result = body();
+    scope_ = outer;
+    return result;
+  }
+
+  Text capture(const Node& body) {
+    Text outer = std::exchange(output_, {});
+    execute(body);
+    return std::exchange(output_, std::move(outer));
+  }
+
+  Flow execute(const Node& node) {
+    const Visit visit(*this);
+    const std::vector<Node>& children = node.children;
+    if (node.kind != Kind::kBody) line_ = node.line;
+    switch (node.kind) {
+      case Kind::kBody:
+        for (const Node& child : children) {
+          if (const Flow flow = execute(child); flow != Flow::kNext) return flow;
+        }
+        break;
+      case Kind::kOutput: {
+        const Text text = str(evaluate(children[0]));
+        spend(text.size() / kBytesPerStep);
+        output_ += text;
+        break;
+      }
+      case Kind::kIf:
+        for (std::size_t i = 0; i < children.size(); i += 2) {
+          if (i + 1 == children.size()) return execute(children[i]);
+          if (evaluate(children[i]).truthy()) return execute(children[i + 1]);
+        }
+        break;
+      case Kind::kFor:
+        return run_loop(node);
+      case Kind::kSet:
+        assign(children[0], evaluate(children[1]));
+        break;
+      case Kind::kMacro:
+        scope_->variables[node.name] = Value::function([this, &node, home = std::weak_ptr(scope_)](const Arguments& given) {
+          return inside(home.lock(), [&] { return call_macro(node, given); });
+        });
+        break;
+      case Kind::kScope:
+        return inside(scope_, [&] { return execute(children[0]); });
+      default:
+        return node.kind == Kind::kBreak ? Flow::kBreak : Flow::kContinue;
+    }
+    return Flow::kNext;
+  }
+
+  Flow run_loop(const Node& node) {
+    const Node &target = node.children[0], &condition = node.children[2];
+    Values items = evaluate(node.children[1]).items();
+    spend(items.size() / 4);
+    const auto with_item = [&](const Value& item, const auto& body) {
+      return inside(scope_, [&] {
+        assign(target, item);
+        return body();
+      });
+    };
+    if (condition.kind != Kind::kAbsent) {
+      std::erase_if(items, [&](const Value& item) { return !with_item(item, [&] { return evaluate(condition).truthy(); }); });
+    }
+    for (std::size_t index = 0; index < items.size(); ++index) {
+      spend(16);
+      const Flow flow = with_item(items[index], [&] {
+        scope_->variables["loop"] = loop_variable(items, index);
+        return execute(node.children[3]);
+      });
+      if (flow == Flow::kBreak) break;
+    }
+    return items.empty() ? inside(scope_, [&] { return execute(node.children[4]); }) : Flow::kNext;
+  }
+
+  void assign(const Node& target, const Value& value) {
+    if (target.kind == Kind::kName) {
+      scope_->variables[target.name] = value;
+    } else if (target.kind == Kind::kAttribute) {
+      const Value object = evaluate(target.children[0]);
+      if (object.space() == nullptr) object.mismatch("a namespace");
+      object.space()->members.set(target.name, value);
+    } else {
+      const Values items = value.items();
+      if (items.size() != target.children.size()) raise("{} values for {} names", items.size(), target.children.size());
+      for (std::size_t i = 0; i < items.size(); ++i) assign(target.children[i], items[i]);
+    }
+  }
+
+  Value call_macro(const Node& macro, const Arguments& given) {
+    Dict other_names = make_dict({{}, given.named});
+    scope_->variables["varargs"] = given.without_first(macro.children.size() - 1).positional;
+    if (const Value* caller = other_names.find("caller")) scope_->variables["caller"] = *caller;
+    for (std::size_t i = 1; i < macro.children.size(); ++i) {
+      const Node& parameter = macro.children[i];
+      const bool is_given = i <= given.positional.size() || other_names.find(parameter.name) != nullptr;
+      Value value = is_given ? given.get(i - 1, parameter.name) : evaluate(parameter.children[0]);
+      scope_->variables[parameter.name] = std::move(value);
+    }
+    scope_->variables["kwargs"] = std::move(other_names);
+    return capture(macro.children[0]);
+  }
+
+  Value look_up(const std::string& name) {
+    for (const Scope* scope = scope_.get(); scope != nullptr; scope = scope->parent.get()) {
+      if (const auto found = scope->variables.find(name); found != scope->variables.end()) return found->second;
+    }
+    if (const Value* value = given_.find(name)) return *value;
+    if (name == "range") return Value::function(make_range);
+    if (name == "dict") return Value::function(make_dict);
+    if (name == "strftime_now") return Value::function(format_now);
+    if (name == "namespace") {
+      return Value::function([this](const Arguments& given) {
+        spend(64);
+        return &namespaces_.emplace_back(Namespace{make_dict(given)});
+      });
+    }
+    if (name != "raise_exception") return Undefined{name};
+    return Value::function([this](const Arguments& given) -> Value {
+      raised_ = true;
+      raise("{}", printable(str(given.get(0, "message")).bytes(), 1000));
+    });
+  }
+
+  // All children but the first.
+  Arguments arguments_of(const Node& node) {
+    Arguments arguments;
+    for (const Node& child : std::span(node.children).subspan(1)) {
+      const bool is_plain = child.kind != Kind::kNamed && child.kind != Kind::kSpread;
+      Value value = evaluate(is_plain ? child : child.children[0]);
+      if (is_plain) {
+        arguments.positional.push_back(std::move(value));
+      } else if (child.kind == Kind::kNamed) {
+        arguments.named.emplace_back(child.name, std::move(value));
+      } else {
+        for (const Value& item : value.items()) {
+          if (child.name == "*") arguments.positional.push_back(item);
+          if (child.name == "**") arguments.named.emplace_back(item.to_text().bytes(), get_item(value, item));
+        }
+      }
+    }
+    return arguments;
+  }
+
+  Value evaluate(const Node& node) {
+    const Visit visit(*this);
+    switch (node.kind) {
+      case Kind::kAbsent:
+      case Kind::kLiteral:
+        return node.literal;
+      case Kind::kName:
+        return look_up(node.name);
+      case Kind::kList:
+      case Kind::kTuple:
+      case Kind::kDict:
+        return collect(node);
+      case Kind::kConditional:
+        return evaluate(node.children[evaluate(node.children[1]).truthy() ? 0 : 2]);
+      case Kind::kCapture:
+        return inside(scope_, [&] { return capture(node.children[0]); });
+      default:
+        return operate(node, evaluate(node.children[0]));
+    }
+  }
+
+  Value collect(const Node& node) {
+    Values items;
+    for (const Node& child : node.children) items.push_back(evaluate(child));
+    if (node.kind != Kind::kDict) return {std::move(items), node.kind == Kind::kTuple ? ListKind::kTuple : ListKind::kList};
+    Dict dict;
+    for (std::size_t i = 0; i < items.size(); i += 2) dict.set(items[i], items[i + 1]);
+    return dict;
+  }
+
+  // A node whose first child has the value `first`.
+  Value operate(const Node& node, Value first) {
+    const std::vector<Node>& children = node.children;
+    switch (node.kind) {
+      case Kind::kAttribute:
+        return get_attribute(first, node.name);
+      case Kind::kSubscript:
+        return get_item(first, evaluate(children[1]));
+      case Kind::kSlice:
+        return made(get_slice(first, evaluate(children[1]), evaluate(children[2]), evaluate(children[3])));
+      case Kind::kCall:
+        if (first.callable() == nullptr) first.mismatch("a function");
+        return made((*first.callable())(arguments_of(node)));
+      case Kind::kFilter:
+        return made(apply_filter(node.name, first, arguments_of(node)));
+      case Kind::kTest:
+        return apply_test(node.name, first, arguments_of(node));
+      case Kind::kUnary:
+        if (node.name == "not") return !first.truthy();
+        return first.is_integer() ? apply_arithmetic(node.name, Integer{0}, first) : first.to_float() * (node.name == "-" ? -1 : 1);
+      case Kind::kComparison:
+        for (const Node& link : std::span(children).subspan(1)) {
+          const Value left = std::exchange(first, evaluate(link.children[0]));
+          if (!apply_comparison(link.name, left, first)) return false;
+        }
+        return true;
+      default:
+        if (node.name == "and" || node.name == "or") return first.truthy() == (node.name == "or") ? first : evaluate(children[1]);
+        return made(apply_arithmetic(node.name, first, evaluate(children[1])));
+    }
+  }
+
+  const Dict& given_;
+  std::deque<Namespace> namespaces_;
+  std::shared_ptr<Scope> scope_ = std::make_shared<Scope>();
+  Text output_;
+  std::uint64_t steps_ = 0;
+  int depth_ = 0;
+  int line_ = 0;
+  bool raised_ = false;  // the template's own message needs no line
+};
+
+}  // namespace
+
+Text render(const Node& body, const Dict& variables) { return Renderer(variables).run(body); }
+
+}  // namespace braid::jinja

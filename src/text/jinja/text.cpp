@@ -1,0 +1,102 @@
+#include "text/jinja/text.h"
+
+#include <utf8proc.h>
+
+#include <algorithm>
+
+#include "base/utf8.h"
+#include "text/jinja/failure.h"
+
+namespace braid::jinja {
+namespace {
+
+bool continues_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) == 0x80; }
+
+void check_size(std::size_t bytes) {
+  if (bytes > kMaxTextBytes) raise("a string is longer than {} bytes", kMaxTextBytes);
+}
+
+std::string map_case(std::string_view text, bool upper) {
+  std::string mapped;
+  while (!text.empty()) {
+    const Utf8Char next = first_char(text);
+    const auto code = static_cast<utf8proc_int32_t>(next.code);
+    if (upper && next.code == U'ß') {
+      mapped += "SS";
+    } else {
+      append_utf8(mapped, upper ? utf8proc_toupper(code) : utf8proc_tolower(code));
+    }
+    text.remove_prefix(next.bytes);
+  }
+  return mapped;
+}
+
+}  // namespace
+
+Text::Text(std::string bytes, bool is_foreign) : bytes_(std::move(bytes)) {
+  check_size(size());
+  if (is_foreign && !bytes_.empty()) foreign_.push_back({0, size()});
+}
+
+Text& Text::operator+=(const Text& more) {
+  for (const Range& range : more.foreign_) {
+    if (!foreign_.empty() && foreign_.back().end == size() + range.begin) {
+      foreign_.back().end = size() + range.end;
+    } else {
+      foreign_.push_back({size() + range.begin, size() + range.end});
+    }
+  }
+  return *this += more.bytes_;
+}
+
+Text& Text::operator+=(std::string_view own) {
+  check_size(size() + own.size());
+  bytes_ += own;
+  return *this;
+}
+
+Text Text::slice(std::size_t begin, std::size_t end) const {
+  Text part(bytes_.substr(begin, end - begin));
+  auto range = std::ranges::upper_bound(foreign_, begin, {}, &Range::end);
+  for (; begin < end && range != foreign_.end() && range->begin < end; ++range) {
+    part.foreign_.push_back({std::max(range->begin, begin) - begin, std::min(range->end, end) - begin});
+  }
+  return part;
+}
+
+std::vector<std::size_t> Text::character_offsets() const {
+  std::vector<std::size_t> offsets;
+  for (std::size_t at = 0; at <= size(); ++at) {
+    if (at == size() || !continues_character(bytes_[at])) offsets.push_back(at);
+  }
+  return offsets;
+}
+
+Text Text::stripped(bool left, bool right, const std::string* characters) const {
+  const auto droppable_bytes = [&](std::size_t at) {
+    const Utf8Char next = first_char(std::string_view(bytes_).substr(at));
+    const bool drops = characters == nullptr ? is_space(next.code)
+                                             : characters->find(&bytes_[at], 0, next.bytes) != std::string::npos;
+    return drops ? next.bytes : 0;
+  };
+  std::size_t begin = 0, end = size();
+  while (left && begin < end && droppable_bytes(begin) > 0) begin += droppable_bytes(begin);
+  while (right && begin < end) {
+    std::size_t last = end - 1;
+    while (continues_character(bytes_[last])) --last;
+    if (droppable_bytes(last) == 0) break;
+    end = last;
+  }
+  return slice(begin, end);
+}
+
+bool is_space(char32_t code) {
+  return (code >= 0x09 && code <= 0x0d) || (code >= 0x1c && code <= 0x20) || code == 0x85 || code == 0xa0 ||
+         code == 0x1680 || (code >= 0x2000 && code <= 0x200a) || code == 0x2028 || code == 0x2029 || code == 0x202f ||
+         code == 0x205f || code == 0x3000;
+}
+
+std::string to_upper(std::string_view text) { return map_case(text, true); }
+std::string to_lower(std::string_view text) { return map_case(text, false); }
+
+}  // namespace braid::jinja

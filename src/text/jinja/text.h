@@ -1,0 +1,49 @@
+// A string that remembers which of its bytes came from the request, and not from the template.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace braid::jinja {
+
+inline constexpr std::size_t kMaxTextBytes = std::size_t{256} << 20;
+
+// Always valid UTF-8.
+class Text {
+ public:
+  struct Range {
+    std::size_t begin;
+    std::size_t end;
+  };
+
+  Text() = default;
+  explicit Text(std::string bytes, bool is_foreign = false);
+
+  const std::string& bytes() const { return bytes_; }
+  std::size_t size() const { return bytes_.size(); }
+  const std::vector<Range>& foreign() const { return foreign_; }  // ascending
+
+  Text& operator+=(const Text& more);
+  Text& operator+=(std::string_view own);
+  Text slice(std::size_t begin, std::size_t end) const;
+  // Other bytes that were made from these: all foreign, if any of these is.
+  Text derived(std::string bytes) const { return Text(std::move(bytes), !foreign_.empty()); }
+
+  // Where each character starts, and then the size.
+  std::vector<std::size_t> character_offsets() const;
+  // Without the leading or trailing characters that are in `characters`, or that are white space if it is null.
+  Text stripped(bool left, bool right, const std::string* characters = nullptr) const;
+
+ private:
+  std::string bytes_;
+  std::vector<Range> foreign_;
+};
+
+// As Python's str.isspace().
+bool is_space(char32_t code);
+std::string to_upper(std::string_view text);
+std::string to_lower(std::string_view text);
+
+}  // namespace braid::jinja

@@ -1,0 +1,167 @@
+#include "text/jinja/value.h"
+
+#include <algorithm>
+
+#include "base/json.h"
+#include "text/jinja/failure.h"
+
+namespace braid::jinja {
+namespace {
+
+// Printing, comparing and destroying a value all recurse.
+constexpr int kMaxDepth = 2 * kMaxJsonDepth;
+
+int depth_around(const Value& value) {
+  if (value.depth() >= kMaxDepth) raise("a value is nested more than {} deep", kMaxDepth);
+  return value.depth() + 1;
+}
+
+}  // namespace
+
+Value::Value(Values items, ListKind kind) {
+  if (items.size() > kMaxItems) raise("a list has more than {} items", kMaxItems);
+  int depth = 1;
+  for (const Value& item : items) depth = std::max(depth, depth_around(item));
+  held_ = std::make_shared<const List>(List{std::move(items), kind, depth});
+}
+
+Value::Value(Dict dict) : held_(std::make_shared<const Dict>(std::move(dict))) {}
+
+Value Value::function(Function body) {
+  Value value;
+  value.held_ = std::make_shared<const Function>(std::move(body));
+  return value;
+}
+
+Value Value::from_json(const Json& json) {
+  if (json.is_string()) return Text(json.get<std::string>(), true);
+  if (json.is_boolean()) return json.get<bool>();
+  if (json.is_number_unsigned()) return Integer{json.get<std::uint64_t>()};
+  if (json.is_number_integer()) return Integer{json.get<std::int64_t>()};
+  if (json.is_number_float()) return json.get<double>();
+  if (json.is_array()) {
+    Values items;
+    for (const Json& item : json) items.push_back(from_json(item));
+    return items;
+  }
+  if (!json.is_object()) return nullptr;
+  Dict dict;
+  for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) dict.set(Text(key, true), from_json(item));
+  return dict;
+}
+
+Integer Value::to_integer() const {
+  if (!is_integer()) mismatch("a whole number");
+  return is_bool() ? Integer{std::get<bool>(held_)} : std::get<Integer>(held_);
+}
+
+double Value::to_float() const {
+  if (!is_number()) mismatch("a number");
+  return is_float() ? std::get<double>(held_) : static_cast<double>(to_integer());
+}
+
+const Text& Value::to_text() const {
+  if (text() == nullptr) mismatch("a string");
+  return *text();
+}
+
+Values Value::items() const {
+  if (list() != nullptr) return list()->items;
+  Values items;
+  if (dict() != nullptr) {
+    for (const auto& entry : dict()->entries()) items.push_back(entry.first);
+  } else if (text() != nullptr) {
+    if (text()->size() > kMaxItems) raise("a loop over a string of more than {} bytes", kMaxItems);
+    const std::vector<std::size_t> offsets = text()->character_offsets();
+    for (std::size_t i = 0; i + 1 < offsets.size(); ++i) items.emplace_back(text()->slice(offsets[i], offsets[i + 1]));
+  } else if (!is_undefined()) {
+    mismatch("something to loop over");
+  }
+  return items;
+}
+
+std::size_t Value::length() const {
+  if (list() != nullptr) return list()->items.size();
+  if (dict() != nullptr) return dict()->entries().size();
+  if (text() != nullptr) return std::ranges::count_if(text()->bytes(), [](char byte) { return (byte & 0xc0) != 0x80; });
+  if (!is_undefined()) mismatch("something with a length");
+  return 0;
+}
+
+bool Value::truthy() const {
+  if (is_undefined() || is_none()) return false;
+  if (is_number()) return to_float() != 0;
+  if (text() != nullptr) return text()->size() > 0;
+  if (list() != nullptr) return list()->kind == ListKind::kGenerator || length() > 0;
+  return dict() == nullptr || length() > 0;
+}
+
+bool Value::operator==(const Value& other) const {
+  if (is_number() && other.is_number()) return compare(other) == 0;
+  if (held_.index() != other.held_.index()) return false;
+  if (text() != nullptr) return text()->bytes() == other.text()->bytes();
+  if (list() != nullptr) return list()->kind == other.list()->kind && list()->items == other.list()->items;
+  if (dict() == nullptr) return is_undefined() || held_ == other.held_;
+  return length() == other.length() && std::ranges::all_of(dict()->entries(), [&](const auto& entry) {
+           const Value* theirs = other.dict()->find(entry.first);
+           return theirs != nullptr && *theirs == entry.second;
+         });
+}
+
+std::partial_ordering Value::compare(const Value& other) const {
+  if (is_integer() && other.is_integer()) return to_integer() <=> other.to_integer();
+  if (is_number()) return to_float() <=> other.to_float();
+  if (text() != nullptr) return text()->bytes() <=> other.to_text().bytes();
+  if (list() == nullptr) mismatch("something with an order");
+  if (other.list() == nullptr) other.mismatch("a list");
+  const auto [ours, theirs] = std::ranges::mismatch(list()->items, other.list()->items);
+  if (ours == list()->items.end() || theirs == other.list()->items.end()) return length() <=> other.length();
+  return ours->compare(*theirs);
+}
+
+int Value::depth() const { return list() != nullptr ? list()->depth : dict() != nullptr ? dict()->depth() : 0; }
+
+void Value::mismatch(std::string_view wanted) const {
+  if (const auto* undefined = pointer<Undefined>()) raise("'{}' is undefined", printable(undefined->name));
+  constexpr std::array kNames{"an undefined value", "None",   "a boolean", "a whole number", "a number",
+                              "a string",           "a list", "a mapping", "a function",     "a namespace"};
+  raise("expected {}, found {}", wanted, kNames[held_.index()]);
+}
+
+const Value* Dict::find(const Value& key) const {
+  if (key.text() != nullptr) return find(key.text()->bytes());
+  const auto found = std::ranges::find(entries_, key, &Entries::value_type::first);
+  return found == entries_.end() ? nullptr : &found->second;
+}
+
+const Value* Dict::find(std::string_view key) const {
+  const auto found = by_text_.find(key);
+  return found == by_text_.end() ? nullptr : &entries_[found->second].second;
+}
+
+void Dict::set(const Value& key, Value value) {
+  depth_ = std::max({depth_, depth_around(key), depth_around(value)});
+  if (const Value* old = find(key)) {
+    *const_cast<Value*>(old) = std::move(value);
+    return;
+  }
+  if (key.text() != nullptr) by_text_.emplace(key.text()->bytes(), entries_.size());
+  entries_.emplace_back(key, std::move(value));
+}
+
+Value Arguments::get(std::size_t index, std::string_view name) const {
+  if (index < positional.size()) return positional[index];
+  const auto found = std::ranges::find(named, name, &std::pair<std::string, Value>::first);
+  return found == named.end() ? Value() : found->second;
+}
+
+Value Arguments::get_or(std::size_t index, std::string_view name, Value absent) const {
+  Value given = get(index, name);
+  return given.is_undefined() || given.is_none() ? std::move(absent) : std::move(given);
+}
+
+Arguments Arguments::without_first(std::size_t count) const {
+  return {Values(positional.begin() + std::min(count, positional.size()), positional.end()), named};
+}
+
+}  // namespace braid::jinja
