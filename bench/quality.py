@@ -61,7 +61,7 @@ def main() -> None:
     parser.add_argument("text", type=Path, help="a text file with at least two chunks' worth of tokens")
     parser.add_argument("--chunks", type=int, default=16, help="the most chunks to score")
     parser.add_argument("--chunk-tokens", type=int, default=512)
-    parser.add_argument("--dump", type=Path, default=BUILD / "release" / "bench" / "dump_logprobs")
+    parser.add_argument("--dump", type=Path, default=BUILD / "release" / "dump_logits")
     args = parser.parse_args()
     if not args.dump.is_file():
         parser.error(f"{args.dump} does not exist: build it with ./run tests")

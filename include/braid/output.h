@@ -31,9 +31,9 @@ struct TokenLogprobs {
 
 // One choice of a request: all of it, or in a stream the part that is new.
 struct Output {
-  int index = 0;                   // which of the request's `n` choices
-  std::vector<TokenId> token_ids;  // with the token that ended the choice
-  std::string text;                // valid UTF-8, without special tokens or the stop string
+  int index = 0;                               // which of the request's `n` choices
+  std::vector<TokenId> token_ids;              // with the token that ended the choice
+  std::string text;                            // valid UTF-8, without special tokens or the stop string
   std::vector<TokenLogprobs> logprobs;         // one for each of `token_ids`, if asked for
   std::vector<TokenLogprobs> prompt_logprobs;  // from the prompt's second token on; whole, in a choice's first part
   std::optional<FinishReason> finish_reason;   // set in a choice's last part

@@ -99,7 +99,8 @@ Mapping load_weights(const WeightList& weights, DType dtype, const Checkpoint& c
   std::vector<Buffers> buffers(pool.size());
   pool.for_each(static_cast<int>(weights.vectors.size()), [&](int index, int thread) {
     const Vector& vector = *weights.vectors[index];
-    load_vector(vector, *checkpoint.find(vector.name), buffers[thread], reinterpret_cast<float*>(writable(vector.data)));
+    load_vector(vector, *checkpoint.find(vector.name), buffers[thread],
+                reinterpret_cast<float*>(writable(vector.data)));
   });
   for (const auto& entry : weights.matrices) {
     for (const Matrix* matrix : entry) {

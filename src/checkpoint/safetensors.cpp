@@ -101,7 +101,8 @@ std::vector<Tensor> read_shards(const fs::path& index) {
     }
     // Saving a fine-tune drops the draft head, and may keep the old index.
     std::erase_if(names, [](const std::string& name) { return name.starts_with("mtp."); });
-    if (!names.empty()) refuse(path, "the index places '{}' here, but the file lacks it", printable(*names.begin(), 200));
+    if (!names.empty())
+      refuse(path, "the index places '{}' here, but the file lacks it", printable(*names.begin(), 200));
   }
   return tensors;
 }
@@ -123,14 +124,16 @@ std::string find_prefix(const std::vector<Tensor>& tensors, const std::string& s
 std::vector<Tensor> read_safetensors_header(const fs::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
   std::uint64_t header_bytes = 0;
-  if (file->size_bytes() < sizeof header_bytes) refuse(path, "the file is cut short: it has {} bytes", file->size_bytes());
+  if (file->size_bytes() < sizeof header_bytes)
+    refuse(path, "the file is cut short: it has {} bytes", file->size_bytes());
   file->read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
   if (header_bytes > kMaxHeaderBytes) {
     refuse(path, "not a safetensors file: its header would take {}", format_bytes(header_bytes));
   }
   const std::uint64_t data_start = sizeof header_bytes + header_bytes;
   if (data_start > file->size_bytes()) {
-    refuse(path, "the file is cut short: it has {} bytes, and its header ends at byte {}", file->size_bytes(), data_start);
+    refuse(path, "the file is cut short: it has {} bytes, and its header ends at byte {}", file->size_bytes(),
+           data_start);
   }
 
   simdjson::padded_string header(header_bytes);

@@ -25,7 +25,8 @@ void Attention::list_weights(WeightList& list) {
 }
 
 ScratchNeed Attention::scratch_need() const {
-  return ScratchNeed::rows_of({query_.matrix.outputs, key_.matrix.outputs, value_.matrix.outputs, output_.matrix.inputs}) +
+  return ScratchNeed::rows_of(
+             {query_.matrix.outputs, key_.matrix.outputs, value_.matrix.outputs, output_.matrix.inputs}) +
          (projection_need(query_.matrix.inputs) | projection_need(output_.matrix.inputs) |
           PagedAttention::scratch_need(shape_));
 }

@@ -37,7 +37,8 @@ GatedDelta::GatedDelta(RmsNorm norm, const std::string& name, const Settings& se
 }
 
 void GatedDelta::list_weights(WeightList& list) {
-  for (Vector* vector : {&norm_.weights, &taps_, &decay_rates_, &interval_biases_, &head_norm_.weights}) list.add(*vector);
+  for (Vector* vector : {&norm_.weights, &taps_, &decay_rates_, &interval_biases_, &head_norm_.weights})
+    list.add(*vector);
   for (Linear* linear : {&strength_, &interval_, &mixed_, &gate_, &output_}) linear->list_weights(list);
 }
 
@@ -113,7 +114,8 @@ void GatedDelta::advance_head(const Step& step, const Span& span, int head, cons
       normalize(kernels.rows, mixed + all_keys + key_offset, key_size, 1, keys + token * key_size);
       std::copy_n(mixed + 2 * all_keys + head * value_size, value_size, values + token * value_size);
       betas[token] = 1 / (1 + std::exp(-rows.strengths[row][head]));
-      decays[token] = std::exp(decay_rates_.data[head] * softplus(rows.intervals[row][head] + interval_biases_.data[head]));
+      decays[token] =
+          std::exp(decay_rates_.data[head] * softplus(rows.intervals[row][head] + interval_biases_.data[head]));
     }
     kernels.delta.advance({state, key_size, value_size, tokens, queries, keys, decays, betas, values});
     for (int token = 0; token < tokens; ++token) {

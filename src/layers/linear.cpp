@@ -53,7 +53,8 @@ void for_each_tile(Workspace& workspace, const Operand& operand, int panels, con
   const int block_tasks = divide_up(panels, task_panels);
   workspace.for_each(blocks * block_tasks, [&](int task, int /*thread*/) {
     const std::int64_t block = task / block_tasks;
-    const auto first_row = static_cast<int>(rows * block / blocks), end_row = static_cast<int>(rows * (block + 1) / blocks);
+    const auto first_row = static_cast<int>(rows * block / blocks),
+               end_row = static_cast<int>(rows * (block + 1) / blocks);
     const int first = task % block_tasks * task_panels;
     for (int panel = first; panel < std::min(first + task_panels, panels); ++panel) {
       body(Tile{panel, first_row, end_row - first_row});
@@ -87,7 +88,8 @@ void multiply(const kernels::KernelSet& kernels, const Operand& operand, const L
   }
   if (!linear.bias) return;
   for (int row = 0; row < tile.rows; ++row) {
-    kernels.rows.blend(output + row * output_stride, 1, linear.bias->data + tile.panel * kPanelOutputs, 1, kPanelOutputs);
+    kernels.rows.blend(output + row * output_stride, 1, linear.bias->data + tile.panel * kPanelOutputs, 1,
+                       kPanelOutputs);
   }
 }
 
@@ -106,7 +108,8 @@ void Linear::list_weights(WeightList& list) {
 }
 
 ScratchNeed projection_need(int inputs) {
-  return ScratchNeed::rows_of({inputs}) + ScratchNeed{.row_bytes = divide_up(inputs, kGroupInputs) * sizeof(InputGroup)};
+  return ScratchNeed::rows_of({inputs}) +
+         ScratchNeed{.row_bytes = divide_up(inputs, kGroupInputs) * sizeof(InputGroup)};
 }
 
 void project(Workspace& workspace, Rows input, const RmsNorm* norm, std::initializer_list<Projection> projections) {
@@ -121,8 +124,8 @@ void project(Workspace& workspace, Rows input, const RmsNorm* norm, std::initial
   for_each_tile(workspace, operand, panels, [&](Tile tile) {
     const Projection* owner = projections.begin();
     for (; tile.panel >= owner->linear.matrix.panels(); ++owner) tile.panel -= owner->linear.matrix.panels();
-    multiply(workspace.kernels(), operand, owner->linear, tile, owner->output[tile.first_row] + tile.panel * kPanelOutputs,
-             owner->output.stride(), owner->accumulate);
+    multiply(workspace.kernels(), operand, owner->linear, tile,
+             owner->output[tile.first_row] + tile.panel * kPanelOutputs, owner->output.stride(), owner->accumulate);
   });
 }
 

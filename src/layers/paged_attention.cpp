@@ -63,7 +63,9 @@ PagedAttention::PagedAttention(const Step& step, const AttentionShape& shape)
       kernels_(shape.cache_type == ElementType::kFloat16 ? step.workspace.kernels().attention.float16
                                                          : step.workspace.kernels().attention.float32),
       runs_(cut_spans(kTileTokens)),
-      queries_(step.workspace.take<float>(std::size_t{1} * step.hidden.count * shape.query_heads * shape.head_size).data()) {}
+      queries_(
+          step.workspace.take<float>(std::size_t{1} * step.hidden.count * shape.query_heads * shape.head_size).data()) {
+}
 
 // Cuts wherever the cache index is a multiple of `most_rows`.
 std::span<PagedAttention::Run> PagedAttention::cut_spans(int most_rows) const {
@@ -83,7 +85,8 @@ std::span<PagedAttention::Run> PagedAttention::cut_spans(int most_rows) const {
 std::byte* PagedAttention::tile(const Span& span, int state, int index, int kv_head) const {
   const int page_tiles = step_.states.tokens_per_page(state) / kTileTokens;
   const std::size_t tile_bytes = element_bytes(shape_.cache_type) * kTileTokens * shape_.head_size;
-  return step_.states.page(span, state, index / page_tiles) + (index % page_tiles * shape_.kv_heads + kv_head) * tile_bytes;
+  return step_.states.page(span, state, index / page_tiles) +
+         (index % page_tiles * shape_.kv_heads + kv_head) * tile_bytes;
 }
 
 void PagedAttention::store(const Span& span, int row, int kv_head, const float* key, const float* value) const {
@@ -187,7 +190,8 @@ void PagedAttention::fold(const Block& block, int first_query, const float* resu
     float* const total = totals + query * result_stride(shape_);
     const float* const result = results + query * result_stride(shape_);
     const float maximum = std::max(total[size + kMaximumSlot], result[size + kMaximumSlot]);
-    const float kept = std::exp(total[size + kMaximumSlot] - maximum), added = std::exp(result[size + kMaximumSlot] - maximum);
+    const float kept = std::exp(total[size + kMaximumSlot] - maximum),
+                added = std::exp(result[size + kMaximumSlot] - maximum);
     step_.workspace.kernels().rows.blend(total, kept, result, added, size);
     total[size + kSumSlot] = total[size + kSumSlot] * kept + result[size + kSumSlot] * added;
     total[size + kMaximumSlot] = maximum;

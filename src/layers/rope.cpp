@@ -30,11 +30,13 @@ Rope::Rope(const Config& config, int head_size, double default_fraction) {
   const Config& holder = holder_of("partial_rotary_factor");
   const double dimensions = std::floor(head_size * holder.positive_or("partial_rotary_factor", default_fraction));
   if (dimensions < 1 || 2 * std::ceil(dimensions / 2) > head_size) {
-    holder.refuse("partial_rotary_factor", fmt::format("makes {} of a head's {} dimensions turn", dimensions, head_size));
+    holder.refuse("partial_rotary_factor",
+                  fmt::format("makes {} of a head's {} dimensions turn", dimensions, head_size));
   }
   // In f32, as transformers does it: at a distant position, the last bit of a frequency shows.
   for (int i = 0; i < dimensions; i += 2) {
-    frequencies_.push_back(1 / std::pow(static_cast<float>(theta), static_cast<float>(i) / static_cast<float>(dimensions)));
+    frequencies_.push_back(1 /
+                           std::pow(static_cast<float>(theta), static_cast<float>(i) / static_cast<float>(dimensions)));
   }
   if (!section) return;
 
@@ -71,7 +73,8 @@ void Rope::stretch_as_yarn(const Config& config, const Config& settings, double 
   magnitude_ = static_cast<float>(settings.positive_or("attention_factor", derived));
 
   const auto pair_with = [&](double turns) { return pairs() * std::log(original / (turns * kTurn)) / std::log(theta); };
-  double first = pair_with(settings.positive_or("beta_fast", 32)), last = pair_with(settings.positive_or("beta_slow", 1));
+  double first = pair_with(settings.positive_or("beta_fast", 32)),
+         last = pair_with(settings.positive_or("beta_slow", 1));
   if (settings.flag_or("truncate", true)) {
     first = std::floor(first);
     last = std::ceil(last);

@@ -31,7 +31,8 @@ class StateView {
 
  private:
   std::byte* block(const Span& span, int state, int index) const {
-    return arena_ + static_cast<std::uint64_t>(plan_.blocks_of(span, places_[state].group)[index]) * layout_.block_bytes;
+    return arena_ +
+           static_cast<std::uint64_t>(plan_.blocks_of(span, places_[state].group)[index]) * layout_.block_bytes;
   }
 
   std::byte* arena_;

@@ -4,18 +4,14 @@
 #include <memory>
 #include <string>
 
-#include "braid/options.h"
+#include "braid/llm.h"
 #include "engine/engine.h"
-#include "plan/state.h"
 
 namespace braid {
 
-class ModelExecutor;
-
 struct LoadedModel {
-  std::unique_ptr<Engine> engine;
-  ModelExecutor* executor = nullptr;  // the engine owns it
-  LayerStates states;
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<Cache> cache;
 };
 
 // `model` is a folder or a hub id. Logs what it chose, at the info level.

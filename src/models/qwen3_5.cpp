@@ -24,7 +24,8 @@ std::vector<std::string> read_layer_types(const Config& config, int layer_count)
     config.refuse("layer_types", fmt::format("may hold {} and {}, found \"{}\"", kFull, kLinear, printable(type)));
   }
   if (std::ssize(types) != layer_count) {
-    config.refuse("layer_types", fmt::format("has {} entries, but 'num_hidden_layers' is {}", types.size(), layer_count));
+    config.refuse("layer_types",
+                  fmt::format("has {} entries, but 'num_hidden_layers' is {}", types.size(), layer_count));
   }
   return types;
 }
@@ -65,10 +66,11 @@ void add_qwen3_5_layers(const FamilySettings& settings, Model& model) {
       if (model.rope.pairs() == 0) model.rope = Rope(config, attention.shape.head_size, 0.25);
       sublayers.push_back(std::make_unique<Attention>(norm, FamilySettings::name(index, "self_attn"), attention));
     } else {
-      sublayers.push_back(std::make_unique<GatedDelta>(norm, FamilySettings::name(index, "linear_attn"), read_delta(settings)));
+      sublayers.push_back(
+          std::make_unique<GatedDelta>(norm, FamilySettings::name(index, "linear_attn"), read_delta(settings)));
     }
-    sublayers.push_back(
-        std::make_unique<Mlp>(settings.norm(index, "post_attention_layernorm"), FamilySettings::name(index, "mlp"), mlp));
+    sublayers.push_back(std::make_unique<Mlp>(settings.norm(index, "post_attention_layernorm"),
+                                              FamilySettings::name(index, "mlp"), mlp));
   }
 }
 

@@ -43,7 +43,8 @@ Model describe_model(const Config& config, DType dtype) {
   if (config.has("quantization_config")) {
     config.refuse("quantization_config", "is not supported; use the original checkpoint, which braid quantises itself");
   }
-  if (const std::string activation = text.text_or("hidden_act", "silu"); activation != "silu" && activation != "swish") {
+  if (const std::string activation = text.text_or("hidden_act", "silu");
+      activation != "silu" && activation != "swish") {
     text.refuse("hidden_act", fmt::format("must be silu, found \"{}\"", printable(activation)));
   }
 

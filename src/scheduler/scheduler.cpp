@@ -64,8 +64,7 @@ const StepPlan& Scheduler::plan() {
   std::ranges::sort(prefills_, DueFirst());
 
   // Decodes that fill the batch would shut prompts out, so an overdue one gets every other step.
-  prefill_went_first_ =
-      !prefill_went_first_ && std::ssize(decodes_) >= max_batch_tokens_ && prompt_is_overdue();
+  prefill_went_first_ = !prefill_went_first_ && std::ssize(decodes_) >= max_batch_tokens_ && prompt_is_overdue();
   if (prefill_went_first_) {
     plan_prefills(kMixedStepSeconds);
     plan_decodes();

@@ -15,12 +15,12 @@ struct Sequence {
   std::vector<TokenId> tokens;  // the prompt, then the output
   int prompt_tokens = 0;
   std::int64_t max_tokens = 0;  // the most that `table` will ever have to hold
-  int computed_tokens = 0;  // whose states are in `table`; always fewer than all
-  int scored_rows = 0;      // outlives a preemption, so that no row is scored twice
+  int computed_tokens = 0;      // whose states are in `table`; always fewer than all
+  int scored_rows = 0;          // outlives a preemption, so that no row is scored twice
   int rows_to_score = 0;
   bool was_preempted = false;
   std::uint64_t arrival = 0;  // its place in the order of arrival
-  std::int64_t due_row = 0;  // prompts are read in this order
+  std::int64_t due_row = 0;   // prompts are read in this order
   std::uint64_t last_step = 0;
   BlockTable table;  // room for all of `tokens` if it runs, and empty if it waits
 

@@ -27,7 +27,8 @@ std::optional<std::string> template_in(const Json& config, std::string_view name
   if (entry->is_string()) return name == "default" ? std::optional(entry->get<std::string>()) : std::nullopt;
   for (const Json& named : *entry) {
     const Json *own_name = find_member(named, "name"), *source = find_member(named, "template");
-    if (own_name != nullptr && *own_name == name && source != nullptr && source->is_string()) return source->get<std::string>();
+    if (own_name != nullptr && *own_name == name && source != nullptr && source->is_string())
+      return source->get<std::string>();
   }
   return std::nullopt;
 }
@@ -37,7 +38,8 @@ jinja::Dict named_tokens(const Json& config) {
   jinja::Dict tokens;
   for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
     const Json* text = value.is_object() ? find_member(value, "content") : &value;
-    if (key.ends_with("_token") && text != nullptr && text->is_string()) tokens.set(key, jinja::Text(text->get<std::string>()));
+    if (key.ends_with("_token") && text != nullptr && text->is_string())
+      tokens.set(key, jinja::Text(text->get<std::string>()));
   }
   return tokens;
 }
@@ -82,7 +84,8 @@ ChatFormat ChatFormat::load(const fs::path& folder) {
     if (with_tools) templates->with_tools = jinja::parse(*with_tools);
     if (standard) templates->standard = jinja::parse(*standard);
   } catch (const Error& error) {
-    templates->problem = fmt::format("the chat template in {} cannot be parsed: {}", origin.filename().string(), error.what());
+    templates->problem =
+        fmt::format("the chat template in {} cannot be parsed: {}", origin.filename().string(), error.what());
     log(LogLevel::kWarning, "{}; only plain prompts will work", templates->problem);
   }
   ChatFormat format;
@@ -107,8 +110,8 @@ RenderedChat ChatFormat::render(const Json& chat) const {
   if (!has_template()) fail_field("messages", "cannot be used, because {}", templates_->problem);
 
   try {
-    const jinja::Text text =
-        jinja::render(templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard, variables);
+    const jinja::Text text = jinja::render(
+        templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard, variables);
     RenderedChat rendered{text.bytes()};
     for (const auto& [begin, end] : text.foreign()) rendered.plain.push_back({begin, end});
     return rendered;

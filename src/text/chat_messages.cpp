@@ -89,7 +89,8 @@ Value read_message(const Json& message, const std::string& field) {
   for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
     if (find_member(message, key) != nullptr) required_text(message, key, field);
   }
-  if (const Json* calls = find_member(message, "tool_calls")) dict.set("tool_calls", read_tool_calls(*calls, field + ".tool_calls"));
+  if (const Json* calls = find_member(message, "tool_calls"))
+    dict.set("tool_calls", read_tool_calls(*calls, field + ".tool_calls"));
   return dict;
 }
 

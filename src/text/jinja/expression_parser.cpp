@@ -26,7 +26,9 @@ ExpressionParser::Nesting::Nesting(ExpressionParser& parser) : depth_(parser.dep
   ++depth_;
 }
 
-const Token& ExpressionParser::peek(std::size_t ahead) const { return tokens_[std::min(next_ + ahead, tokens_.size() - 1)]; }
+const Token& ExpressionParser::peek(std::size_t ahead) const {
+  return tokens_[std::min(next_ + ahead, tokens_.size() - 1)];
+}
 
 bool ExpressionParser::sees(std::string_view word, std::size_t ahead) const {
   const Token& token = peek(ahead);
@@ -115,7 +117,8 @@ Node ExpressionParser::comparison() {
   for (;;) {
     const bool is_negated = sees("in", 1) && accept("not");
     const auto found = std::ranges::find_if(kComparisons, [&](std::string_view word) { return accept(word); });
-    if (found == kComparisons.end()) return chain.children.size() == 1 ? std::move(chain.children[0]) : std::move(chain);
+    if (found == kComparisons.end())
+      return chain.children.size() == 1 ? std::move(chain.children[0]) : std::move(chain);
     adopt(chain, make(Kind::kUnary, is_negated ? "not in" : std::string(*found), binary(kSumLevel)));
   }
 }
@@ -129,7 +132,8 @@ Node ExpressionParser::unary(bool with_filters) {
   } else {
     node = postfix(primary());
   }
-  while (with_filters && (sees("|") || sees("is"))) node = accept("|") ? filter(std::move(node)) : test(std::move(node));
+  while (with_filters && (sees("|") || sees("is")))
+    node = accept("|") ? filter(std::move(node)) : test(std::move(node));
   return node;
 }
 
@@ -150,7 +154,8 @@ Node ExpressionParser::primary() {
   } else if (kind == Token::Kind::kInteger || kind == Token::Kind::kFloat) {
     const std::string& digits = peek().text;
     const auto read = [&](auto number) {
-      if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc()) refuse("a smaller number");
+      if (std::from_chars(digits.data(), digits.data() + digits.size(), number).ec != std::errc())
+        refuse("a smaller number");
       return number;
     };
     node.literal = kind == Token::Kind::kFloat ? Value(read(0.0)) : Value(Integer{read(std::uint64_t{0})});
@@ -218,7 +223,8 @@ Node ExpressionParser::test(Node subject) {
   expect("is");
   const bool is_negated = accept("not");
   Node node = make(Kind::kTest, expect(Token::Kind::kName, "a test"), std::move(subject));
-  const bool sees_value = peek().kind == Token::Kind::kOperator ? sees("[") || sees("{") : peek().kind != Token::Kind::kTagEnd;
+  const bool sees_value =
+      peek().kind == Token::Kind::kOperator ? sees("[") || sees("{") : peek().kind != Token::Kind::kTagEnd;
   if (sees("(")) {
     node = with_arguments(std::move(node));
   } else if (sees_value && !sees("else") && !sees("or") && !sees("and") && !sees("if")) {

@@ -42,7 +42,8 @@ Values sorted(Values items, bool descending, const Key& key_of) {
 }
 
 Value sort(Subject subject, Given given) {
-  return sorted(subject.items(), given.get(0, "reverse").truthy(), [&](Subject item) { return sort_key(item, given, 1); });
+  return sorted(subject.items(), given.get(0, "reverse").truthy(),
+                [&](Subject item) { return sort_key(item, given, 1); });
 }
 
 Value sort_dict(Subject subject, Given given) {
@@ -54,7 +55,8 @@ Value sort_dict(Subject subject, Given given) {
 
 template <bool kLargest>
 Value extreme(Subject subject, Given given) {
-  return get_item(sorted(subject.items(), kLargest, [&](Subject item) { return sort_key(item, given, 0); }), Integer{0});
+  return get_item(sorted(subject.items(), kLargest, [&](Subject item) { return sort_key(item, given, 0); }),
+                  Integer{0});
 }
 
 Value unique(Subject subject, Given given) {
@@ -72,8 +74,9 @@ Value select(Subject subject, Given given) {
   Values kept;
   for (const Value& item : subject.truthy() ? subject.items() : Values()) {
     const Value tested = kByAttribute ? follow(item, given.get(0)) : item;
-    const bool passes =
-        test.is_undefined() ? tested.truthy() : apply_test(test.to_text().bytes(), tested, given.without_first(first + 1));
+    const bool passes = test.is_undefined()
+                            ? tested.truthy()
+                            : apply_test(test.to_text().bytes(), tested, given.without_first(first + 1));
     if (passes == kKeeps) kept.push_back(item);
   }
   return {std::move(kept), ListKind::kGenerator};
@@ -100,11 +103,14 @@ Value join(Subject subject, Given given) {
 
 Value sum(Subject subject, Given given) {
   Value total = given.get_or(1, "start", Integer{0});
-  for (const Value& item : subject.items()) total = apply_arithmetic("+", total, follow(item, given.get(0, "attribute")));
+  for (const Value& item : subject.items())
+    total = apply_arithmetic("+", total, follow(item, given.get(0, "attribute")));
   return total;
 }
 
-Text indentation(const Value& width) { return width.text() != nullptr ? *width.text() : str(apply_arithmetic("*", Text(" "), width)); }
+Text indentation(const Value& width) {
+  return width.text() != nullptr ? *width.text() : str(apply_arithmetic("*", Text(" "), width));
+}
 
 Value indent(Subject subject, Given given) {
   const Text margin = indentation(given.get_or(0, "width", Integer{4}));
@@ -134,7 +140,8 @@ Value dump(Subject subject, Given given) {
 
 Value escape(Subject subject, Given /*given*/) {
   Value text = str(subject);
-  for (const auto& [mark, entity] : {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&#34;"}, {"'", "&#39;"}}) {
+  for (const auto& [mark, entity] :
+       {std::pair{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&#34;"}, {"'", "&#39;"}}) {
     text = call_method(text, "replace", {{Text(mark), Text(entity)}});
   }
   return text;
@@ -144,7 +151,8 @@ Value to_float(Subject subject, Given given) {
   if (subject.is_number() || subject.is_undefined()) return subject.to_float();
   const std::string digits = subject.text() != nullptr ? subject.text()->stripped(true, true).bytes() : "";
   double number = 0;
-  const auto [rest, error] = std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), digits.data() + digits.size(), number);
+  const auto [rest, error] =
+      std::from_chars(digits.data() + (digits.starts_with('+') ? 1 : 0), digits.data() + digits.size(), number);
   return error == std::errc() && *rest == '\0' ? Value(number) : given.get_or(0, "default", 0.0);
 }
 
@@ -157,8 +165,12 @@ Value to_integer(Subject subject, Given given) {
 Value round(Subject subject, Given given) {
   const std::string method = given.get_or(1, "method", Text("common")).to_text().bytes();
   if (subject.is_integer() && method == "common") return subject;
-  const double unit = std::pow(10.0, given.get_or(0, "precision", Integer{0}).to_float()), scaled = subject.to_float() * unit;
-  return (method == "ceil" ? std::ceil(scaled) : method == "floor" ? std::floor(scaled) : std::nearbyint(scaled)) / unit;
+  const double unit = std::pow(10.0, given.get_or(0, "precision", Integer{0}).to_float()),
+               scaled = subject.to_float() * unit;
+  return (method == "ceil"    ? std::ceil(scaled)
+          : method == "floor" ? std::floor(scaled)
+                              : std::nearbyint(scaled)) /
+         unit;
 }
 
 Value with_default(Subject subject, Given given) {
@@ -172,7 +184,8 @@ Value to_string(Subject subject, Given /*given*/) { return subject.text() != nul
 
 const auto& filters() {
   static const std::unordered_map<std::string_view, Value (*)(Subject, Given)> kFilters{
-      {"abs", [](Subject number, Given) { return number.to_float() < 0 ? apply_arithmetic("-", Integer{0}, number) : number; }},
+      {"abs", [](Subject number,
+                 Given) { return number.to_float() < 0 ? apply_arithmetic("-", Integer{0}, number) : number; }},
       {"count", length},
       {"d", with_default},
       {"default", with_default},
@@ -184,7 +197,8 @@ const auto& filters() {
       {"format", [](Subject pattern, Given given) -> Value { return format_percent(str(pattern), given.positional); }},
       {"indent", indent},
       {"int", to_integer},
-      {"items", [](Subject dict, Given) -> Value { return dict.is_undefined() ? Values() : call_method(dict, "items"); }},
+      {"items",
+       [](Subject dict, Given) -> Value { return dict.is_undefined() ? Values() : call_method(dict, "items"); }},
       {"join", join},
       {"last", [](Subject items, Given) { return get_item(items.items(), Integer{-1}); }},
       {"length", length},
@@ -196,9 +210,11 @@ const auto& filters() {
       {"rejectattr", select<false, true>},
       {"replace",
        [](Subject text, Given given) {
-         return call_method(str(text), "replace", {{str(given.get(0, "old")), str(given.get(1, "new")), given.get(2, "count")}});
+         return call_method(str(text), "replace",
+                            {{str(given.get(0, "old")), str(given.get(1, "new")), given.get(2, "count")}});
        }},
-      {"reverse", [](Subject all, Given) { return get_slice(all.text() != nullptr ? all : all.items(), {}, {}, Integer{-1}); }},
+      {"reverse",
+       [](Subject all, Given) { return get_slice(all.text() != nullptr ? all : all.items(), {}, {}, Integer{-1}); }},
       {"round", round},
       {"safe", to_string},
       {"select", select<true, false>},
@@ -216,7 +232,8 @@ const auto& filters() {
 }  // namespace
 
 Value apply_filter(std::string_view name, const Value& subject, const Arguments& arguments) {
-  if (name == "upper" || name == "lower" || name == "capitalize" || name == "title") return call_method(str(subject), name);
+  if (name == "upper" || name == "lower" || name == "capitalize" || name == "title")
+    return call_method(str(subject), name);
   const auto found = filters().find(name);
   if (found == filters().end()) raise("there is no filter '{}'", printable(name));
   return found->second(subject, arguments);
@@ -224,8 +241,9 @@ Value apply_filter(std::string_view name, const Value& subject, const Arguments&
 
 bool apply_test(std::string_view name, const Value& subject, const Arguments& arguments) {
   static const std::unordered_map<std::string_view, std::string_view> kComparisons{
-      {"eq", "=="}, {"equalto", "=="}, {"==", "=="}, {"ne", "!="}, {"!=", "!="}, {"lt", "<"},  {"lessthan", "<"}, {"<", "<"},
-      {"le", "<="}, {"<=", "<="},      {"gt", ">"},  {"greaterthan", ">"}, {">", ">"}, {"ge", ">="}, {">=", ">="}, {"in", "in"}};
+      {"eq", "=="},      {"equalto", "=="}, {"==", "=="}, {"ne", "!="}, {"!=", "!="}, {"lt", "<"},
+      {"lessthan", "<"}, {"<", "<"},        {"le", "<="}, {"<=", "<="}, {"gt", ">"},  {"greaterthan", ">"},
+      {">", ">"},        {"ge", ">="},      {">=", ">="}, {"in", "in"}};
   const bool is_container = subject.text() != nullptr || subject.list() != nullptr || subject.dict() != nullptr;
   if (name == "defined" || name == "undefined") return subject.is_undefined() == (name == "undefined");
   if (name == "none") return subject.is_none();

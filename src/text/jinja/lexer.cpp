@@ -108,7 +108,8 @@ class Lexer {
     const std::size_t start = text.find_first_not_of(kBlanks);
     if (start == kNowhere || !text.substr(start).starts_with(word)) return kNowhere;
     const std::size_t end = text.find_first_not_of(kBlanks, start + word.size());
-    return end != kNowhere && (text.substr(end).starts_with("%}") || text.substr(end).starts_with("-%}")) ? end : kNowhere;
+    return end != kNowhere && (text.substr(end).starts_with("%}") || text.substr(end).starts_with("-%}")) ? end
+                                                                                                          : kNowhere;
   }
 
   bool read_raw_block() {
@@ -148,7 +149,9 @@ class Lexer {
   }
 
   void read_number() {
-    const auto digits_end = [&](std::size_t from) { return std::min(rest_.find_first_not_of("0123456789_", from), rest_.size()); };
+    const auto digits_end = [&](std::size_t from) {
+      return std::min(rest_.find_first_not_of("0123456789_", from), rest_.size());
+    };
     const auto digit_at = [&](std::size_t at) { return at < rest_.size() && is_digit(rest_[at]); };
     const std::size_t whole = digits_end(0);
     std::size_t end = whole;

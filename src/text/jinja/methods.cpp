@@ -56,7 +56,8 @@ Text join(const Text& separator, const Values& parts) {
 Value split(const Value& self, const Arguments& arguments) {
   const Value separator = arguments.get_or(0, "sep", nullptr);
   const Integer most = arguments.get_or(1, "maxsplit", Integer{-1}).to_integer();
-  return separator.is_none() ? split_at_spaces(*self.text(), most) : split_at(*self.text(), separator.to_text().bytes(), most);
+  return separator.is_none() ? split_at_spaces(*self.text(), most)
+                             : split_at(*self.text(), separator.to_text().bytes(), most);
 }
 
 Value split_from_right(const Value& self, const Arguments& arguments) {
@@ -83,7 +84,8 @@ Value split_lines(const Value& self, const Arguments& /*arguments*/) {
 Value replace(const Value& self, const Arguments& arguments) {
   const Value old = arguments.get(0, "old"), fresh = arguments.get(1, "new");
   if (old.to_text().size() > 0) {
-    return join(fresh.to_text(), split_at(*self.text(), old.text()->bytes(), arguments.get_or(2, "count", Integer{-1}).to_integer()));
+    return join(fresh.to_text(),
+                split_at(*self.text(), old.text()->bytes(), arguments.get_or(2, "count", Integer{-1}).to_integer()));
   }
   Text spread = fresh.to_text();
   for (const Value& character : self.items()) (spread += *character.text()) += *fresh.text();
@@ -211,7 +213,9 @@ const Methods& dict_methods() {
 
 Value find_method(const Value& object, std::string_view name) {
   if (object.text() == nullptr && object.list() == nullptr && object.dict() == nullptr) return {};
-  const Methods& methods = object.text() != nullptr ? text_methods() : object.list() != nullptr ? list_methods() : dict_methods();
+  const Methods& methods = object.text() != nullptr   ? text_methods()
+                           : object.list() != nullptr ? list_methods()
+                                                      : dict_methods();
   const auto found = methods.find(name);
   if (found == methods.end()) return {};
   return Value::function([object, method = found->second](const Arguments& given) { return method(object, given); });

@@ -65,7 +65,9 @@ bool contains(const Value& whole, const Value& part) {
   return false;
 }
 
-const Dict* members_of(const Value& object) { return object.space() != nullptr ? &object.space()->members : object.dict(); }
+const Dict* members_of(const Value& object) {
+  return object.space() != nullptr ? &object.space()->members : object.dict();
+}
 
 }  // namespace
 
@@ -84,7 +86,8 @@ Value apply_arithmetic(std::string_view operation, const Value& left, const Valu
     const bool is_tuple = right.list() != nullptr && right.list()->kind == ListKind::kTuple;
     return format_percent(*left.text(), is_tuple ? right.items() : Values(1, right));
   }
-  if (left.is_integer() && right.is_integer()) return integer_arithmetic(operation, left.to_integer(), right.to_integer());
+  if (left.is_integer() && right.is_integer())
+    return integer_arithmetic(operation, left.to_integer(), right.to_integer());
   const double first = left.to_float();
   return float_arithmetic(operation, first, right.to_float());
 }
@@ -135,7 +138,8 @@ Value get_slice(const Value& object, const Value& start, const Value& stop, cons
   const std::vector<std::size_t> offsets = object.text()->character_offsets();
   if (stride == 1) return object.text()->slice(offsets[first], offsets[std::max(first, end)]);
   Text text;
-  for (Integer i = first; stride > 0 ? i < end : i > end; i += stride) text += object.text()->slice(offsets[i], offsets[i + 1]);
+  for (Integer i = first; stride > 0 ? i < end : i > end; i += stride)
+    text += object.text()->slice(offsets[i], offsets[i + 1]);
   return text;
 }
 

@@ -29,7 +29,8 @@ class Parser : ExpressionParser {
         adopt(node, make(Kind::kOutput, "", std::move(data)));
         continue;
       }
-      if (kind == Token::Kind::kBlockBegin && std::ranges::any_of(enders, [&](auto word) { return sees(word); })) return node;
+      if (kind == Token::Kind::kBlockBegin && std::ranges::any_of(enders, [&](auto word) { return sees(word); }))
+        return node;
       const int line = peek().line;
       adopt(node, kind == Token::Kind::kOutputBegin ? make(Kind::kOutput, "", tuple()) : statement());
       node.children.back().line = line;

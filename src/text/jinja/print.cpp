@@ -116,7 +116,8 @@ class JsonWriter {
   }
 
   template <class Items, class Write>
-  void write_all(const char* open, const Items& items, const char* close, int level, Text& out, const Write& write_one) const {
+  void write_all(const char* open, const Items& items, const char* close, int level, Text& out,
+                 const Write& write_one) const {
     const auto break_line = [&](int depth) {
       if (!style_.indent) return;
       out += "\n";
@@ -137,7 +138,9 @@ class JsonWriter {
 
 }  // namespace
 
-Text str(const Value& value) { return value.text() != nullptr ? *value.text() : value.is_undefined() ? Text() : repr(value); }
+Text str(const Value& value) {
+  return value.text() != nullptr ? *value.text() : value.is_undefined() ? Text() : repr(value);
+}
 
 Text repr(const Value& value) {
   Text out;
@@ -158,7 +161,8 @@ Text format_percent(const Text& pattern, const Values& values) {
   for (std::size_t at = 0; (at = bytes.find('%', done)) != std::string::npos; done = at + 1) {
     out += pattern.slice(done, at++);
     std::uint8_t precision = 6;
-    if (bytes[at] == '.') at = std::from_chars(&bytes[at + 1], bytes.data() + bytes.size(), precision).ptr - bytes.data();
+    if (bytes[at] == '.')
+      at = std::from_chars(&bytes[at + 1], bytes.data() + bytes.size(), precision).ptr - bytes.data();
     const char kind = bytes[at];
     if (kind == '%') {
       out += "%";
@@ -192,7 +196,8 @@ Text format_braces(const Text& pattern, const Arguments& arguments) {
     std::size_t index = field.empty() ? next_index++ : std::string::npos;
     std::from_chars(field.data(), field.data() + field.size(), index);
     const Value value = arguments.get(index, field);
-    if (value.is_undefined() && index >= arguments.positional.size()) raise("no value for '{{{}}}' in a format", printable(field));
+    if (value.is_undefined() && index >= arguments.positional.size())
+      raise("no value for '{{{}}}' in a format", printable(field));
     out += str(value);
     done = close + 1;
   }

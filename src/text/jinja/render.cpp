@@ -113,7 +113,9 @@ class Renderer {
 
   // Making a large value costs more than a step.
   Value made(Value value) {
-    spend(value.text() != nullptr ? value.text()->size() / kBytesPerStep : value.list() != nullptr ? value.length() / 4 : 0);
+    spend(value.text() != nullptr   ? value.text()->size() / kBytesPerStep
+          : value.list() != nullptr ? value.length() / 4
+                                    : 0);
     return value;
   }
 
@@ -159,9 +161,10 @@ class Renderer {
         assign(children[0], evaluate(children[1]));
         break;
       case Kind::kMacro:
-        scope_->variables[node.name] = Value::function([this, &node, home = std::weak_ptr(scope_)](const Arguments& given) {
-          return inside(home.lock(), [&] { return call_macro(node, given); });
-        });
+        scope_->variables[node.name] =
+            Value::function([this, &node, home = std::weak_ptr(scope_)](const Arguments& given) {
+              return inside(home.lock(), [&] { return call_macro(node, given); });
+            });
         break;
       case Kind::kScope:
         return inside(scope_, [&] { return execute(children[0]); });
@@ -182,7 +185,8 @@ class Renderer {
       });
     };
     if (condition.kind != Kind::kAbsent) {
-      std::erase_if(items, [&](const Value& item) { return !with_item(item, [&] { return evaluate(condition).truthy(); }); });
+      std::erase_if(items,
+                    [&](const Value& item) { return !with_item(item, [&] { return evaluate(condition).truthy(); }); });
     }
     for (std::size_t index = 0; index < items.size(); ++index) {
       spend(16);
@@ -288,7 +292,8 @@ class Renderer {
   Value collect(const Node& node) {
     Values items;
     for (const Node& child : node.children) items.push_back(evaluate(child));
-    if (node.kind != Kind::kDict) return {std::move(items), node.kind == Kind::kTuple ? ListKind::kTuple : ListKind::kList};
+    if (node.kind != Kind::kDict)
+      return {std::move(items), node.kind == Kind::kTuple ? ListKind::kTuple : ListKind::kList};
     Dict dict;
     for (std::size_t i = 0; i < items.size(); i += 2) dict.set(items[i], items[i + 1]);
     return dict;
@@ -313,7 +318,8 @@ class Renderer {
         return apply_test(node.name, first, arguments_of(node));
       case Kind::kUnary:
         if (node.name == "not") return !first.truthy();
-        return first.is_integer() ? apply_arithmetic(node.name, Integer{0}, first) : first.to_float() * (node.name == "-" ? -1 : 1);
+        return first.is_integer() ? apply_arithmetic(node.name, Integer{0}, first)
+                                  : first.to_float() * (node.name == "-" ? -1 : 1);
       case Kind::kComparison:
         for (const Node& link : std::span(children).subspan(1)) {
           const Value left = std::exchange(first, evaluate(link.children[0]));
@@ -321,7 +327,8 @@ class Renderer {
         }
         return true;
       default:
-        if (node.name == "and" || node.name == "or") return first.truthy() == (node.name == "or") ? first : evaluate(children[1]);
+        if (node.name == "and" || node.name == "or")
+          return first.truthy() == (node.name == "or") ? first : evaluate(children[1]);
         return made(apply_arithmetic(node.name, first, evaluate(children[1])));
     }
   }

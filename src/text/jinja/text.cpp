@@ -75,8 +75,8 @@ std::vector<std::size_t> Text::character_offsets() const {
 Text Text::stripped(bool left, bool right, const std::string* characters) const {
   const auto droppable_bytes = [&](std::size_t at) {
     const Utf8Char next = first_char(std::string_view(bytes_).substr(at));
-    const bool drops = characters == nullptr ? is_space(next.code)
-                                             : characters->find(&bytes_[at], 0, next.bytes) != std::string::npos;
+    const bool drops =
+        characters == nullptr ? is_space(next.code) : characters->find(&bytes_[at], 0, next.bytes) != std::string::npos;
     return drops ? next.bytes : 0;
   };
   std::size_t begin = 0, end = size();

@@ -226,8 +226,7 @@ Pipeline load_pipeline(const std::filesystem::path& folder) {
   const std::string config_path = folder / "tokenizer_config.json";
   TokenizerFile file = read_tokenizer_file(path);
   const Json root_json = parse_settings(file.settings, path);
-  std::error_code ignored;
-  const bool has_config = exists(std::filesystem::symlink_status(config_path, ignored));
+  const bool has_config = is_present(config_path);
   const Json config_json = has_config ? read_json_object(config_path) : Json::object();
   const Setting root(root_json, path);
   const Setting config(config_json, config_path);

@@ -1,0 +1,72 @@
+// dump_logits MODEL DTYPE TOKENS_FILE OUT_FILE, for quality.py. Each line of TOKENS_FILE is a sequence of ids. The
+// output has f32 logits for the second half of each, less its last token: the rows that llama-perplexity scores.
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <numeric>
+#include <sstream>
+
+#include "base/machine.h"
+#include "checkpoint/load.h"
+#include "checkpoint/match.h"
+#include "checkpoint/safetensors.h"
+#include "executor/forward_pass.h"
+#include "models/registry.h"
+
+namespace {
+
+using namespace braid;
+
+StepPlan plan_whole(std::vector<TokenId> tokens, const ArenaLayout& layout) {
+  StepPlan plan{.tokens = std::move(tokens)};
+  plan.spans.push_back({.token_count = static_cast<int>(plan.tokens.size())});
+  for (const StateGroup& group : layout.groups) {
+    plan.lists.push_back(
+        {static_cast<int>(plan.blocks.size()), static_cast<int>(group.blocks_for(std::ssize(plan.tokens)))});
+    for (int i = 0; i < plan.lists.back().count; ++i) plan.blocks.push_back(static_cast<BlockId>(plan.blocks.size()));
+  }
+  return plan;
+}
+
+void dump(const std::filesystem::path& folder, DType dtype, std::istream& input, std::ostream& output) {
+  Model model = describe_model(Config::read(folder / "config.json"), dtype);
+  const Checkpoint checkpoint = open_safetensors(folder);
+  model.adopt_head(checkpoint);
+  match_tensors(model.list_weights(), checkpoint);
+  ThreadPool pool(usable_cores());
+  const Mapping weights = load_weights(model.list_weights(), dtype, checkpoint, pool);
+  const ArenaLayout layout = plan_arena(model.states());
+
+  for (std::string line; std::getline(input, line);) {
+    std::istringstream ids(line);
+    const StepPlan plan = plan_whole({std::istream_iterator<TokenId>(ids), {}}, layout);
+    const int count = plan.spans[0].token_count;
+    std::vector<int> wanted(count - 1 - count / 2);
+    std::iota(wanted.begin(), wanted.end(), count / 2);
+
+    const Mapping arena(plan.blocks.size() * layout.block_bytes, "the cache");
+    Workspace workspace(kernels::choose_kernel_set(), pool,
+                        ForwardPass::scratch_need(model).total_bytes(count, pool.size()));
+    const ForwardPass forward(model, layout, arena.data(), workspace);
+    const Rows hidden = forward.run(plan, wanted);
+    for (int first = 0; first < hidden.count; first += kMaxLogitRows) {
+      const Workspace::Scope scope(workspace);
+      const Rows logits = forward.logits(hidden.slice(first, std::min(kMaxLogitRows, hidden.count - first)));
+      for (int row = 0; row < logits.count; ++row)
+        output.write(reinterpret_cast<char*>(logits[row]), logits.width * sizeof(float));
+    }
+  }
+}
+
+}  // namespace
+
+int main(int count, char** arguments) try {
+  if (count != 5) throw std::runtime_error("usage: dump_logits MODEL auto|float32 TOKENS_FILE OUT_FILE");
+  std::ifstream input(arguments[3]);
+  std::ofstream output(arguments[4], std::ios::binary);
+  dump(arguments[1], std::string_view(arguments[2]) == "float32" ? DType::kFloat32 : DType::kAuto, input, output);
+  return input.eof() && output.flush() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

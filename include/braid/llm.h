@@ -1,0 +1,102 @@
+// Loads a model and runs requests on it, with continuous batching.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "braid/error.h"
+#include "braid/options.h"
+#include "braid/output.h"
+
+namespace braid {
+
+using Tokens = std::vector<TokenId>;
+
+struct Message {
+  std::string role;  // "system", "user", "assistant" or "tool"
+  std::string content;
+};
+
+// One thing that a layer keeps for each request.
+struct StateInfo {
+  std::string name;
+  std::string dtype;                // "float16" or "float32"
+  std::string retention;            // "every_token" or "fixed"
+  std::vector<std::int64_t> shape;  // of one token's entry, or of the whole state if it is fixed
+};
+
+struct LayerInfo {
+  std::string type;
+  std::vector<StateInfo> states;
+};
+
+// The memory that holds every state of every request. By default the system provides it as it is first used.
+class Cache {
+ public:
+  // Allocates all of it now. It changes no state, so it is harmless to repeat, also while requests run.
+  virtual void early_initialization() = 0;
+  virtual bool is_initialized() const = 0;
+
+  virtual const std::vector<LayerInfo>& layers() const = 0;
+  virtual std::uint64_t size_bytes() const = 0;
+
+ protected:
+  ~Cache() = default;
+};
+
+// A request that has been added. Destroying it cancels the request. It may outlive its LLM.
+class Stream {
+ public:
+  Stream(Stream&&) noexcept;
+  Stream& operator=(Stream&&) noexcept;
+  ~Stream();
+
+  // Waits for the next part of any choice. Empty once every choice has finished.
+  std::optional<Output> next();
+  // Waits for the end. Returns each choice, with all that next() has not returned.
+  std::vector<Output> wait();
+  // Each unfinished choice ends with FinishReason::kCancelled. Any thread may call it.
+  void cancel();
+
+ private:
+  friend class LLM;
+  struct State;
+  explicit Stream(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+// Any number of threads may use one at once. Failures throw Error. Destroying it cancels its requests.
+class LLM {
+ public:
+  // `model` is a folder, or a hub id: "owner/name[@revision]".
+  static LLM load(const std::string& model, const LoadOptions& options = {});
+  LLM(LLM&&) noexcept;
+  LLM& operator=(LLM&&) noexcept;
+  ~LLM();
+
+  Tokens tokenize(std::string_view text) const;
+  // The conversation in the model's chat template, ready for its answer.
+  Tokens tokenize_chat(const std::vector<Message>& messages) const;
+  std::string detokenize(const Tokens& tokens) const;
+
+  // Returns at once. The request joins the batch at the next step.
+  Stream add_request(Tokens prompt, const SamplingOptions& options = {});
+  // Returns `options.n` outputs for each prompt, in input order. A bad prompt gets FinishReason::kError, and fails
+  // alone.
+  std::vector<Output> generate_batch(const std::vector<Tokens>& prompts, const SamplingOptions& options = {});
+
+  Cache& cache();
+
+ private:
+  struct State;
+  explicit LLM(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace braid

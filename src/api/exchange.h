@@ -1,0 +1,51 @@
+// One generation in flight: the engine's output on one side, and the bytes of a reply on the other.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/generation.h"
+#include "api/response.h"
+#include "engine/engine.h"
+
+namespace braid::api {
+
+// One thread uses it at a time. Destroying it cancels what is unfinished.
+class Exchange {
+ public:
+  // Submits every prompt, or throws and submits none. `notify` is called on the step loop's thread when poll() has
+  // something to do: once, until the next poll().
+  Exchange(Engine& engine, Generation generation, std::function<void()> notify);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  ~Exchange();
+
+  bool streams() const { return streams_; }
+  // Takes in what has arrived. Returns the events to send, if it streams.
+  std::string poll();
+  bool finished() const { return unfinished_choices_ == 0 || failure_; }
+  // Once it has finished, if it does not stream.
+  Response whole();
+  const Usage& usage() const { return usage_; }
+
+ private:
+  struct Mailbox;
+
+  void cancel();
+
+  Engine& engine_;
+  bool streams_;
+  std::unique_ptr<ReplyFormat> format_;
+  std::shared_ptr<Mailbox> mailbox_;
+  std::vector<SubmissionId> submissions_;
+  std::vector<Output> choices_;  // if it does not stream
+  int unfinished_choices_;
+  bool opened_ = false;
+  std::optional<Error> failure_;
+  Usage usage_;
+};
+
+}  // namespace braid::api

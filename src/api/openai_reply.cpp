@@ -1,0 +1,100 @@
+#include "api/openai_reply.h"
+
+#include <ctime>
+
+#include "api/fields.h"
+#include "api/response.h"
+#include "base/error.h"
+#include "base/utf8.h"
+
+namespace braid::api {
+namespace {
+
+constexpr const char* kDone = "data: [DONE]\n\n";
+
+Json to_json(const Usage& usage) {
+  return {{"prompt_tokens", usage.prompt_tokens},
+          {"completion_tokens", usage.completion_tokens},
+          {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
+}
+
+}  // namespace
+
+Generation read_openai_generation(const Json& body) {
+  read_text(body, "model");
+  const Json* format = read_object(body, "response_format");
+  if (format != nullptr && read_text(*format, "type") != "text")
+    fail_field("response_format", "supports only the type \"text\"");
+  if (find_member(body, "generation_config") != nullptr) {
+    fail_field("generation_config", "is not supported; send its settings as fields of the request");
+  }
+  return {.options = read_sampling_options(body), .streams = read_flag(body, "stream").value_or(false)};
+}
+
+OpenAiReply::OpenAiReply(const Json& body, const Names& names, std::string model, Tokenizer tokenizer)
+    : tokenizer_(std::move(tokenizer)),
+      returns_token_ids_(read_flag(body, "return_token_ids").value_or(false)),
+      names_(names),
+      id_(names.id_prefix + random_id()),
+      model_(std::move(model)),
+      created_(std::time(nullptr)) {
+  if (const Json* options = read_object(body, "stream_options"))
+    streams_usage_ = read_flag(*options, "include_usage").value_or(false);
+}
+
+std::string OpenAiReply::whole(std::span<const Output> choices, const Usage& usage) {
+  Json list = Json::array();
+  for (const Output& output : choices) list.push_back(full_choice(output, true));
+  Json reply = envelope(names_.whole_object, std::move(list));
+  reply["usage"] = to_json(usage);
+  complete_whole(reply);
+  return dump_json(reply);
+}
+
+std::string OpenAiReply::events(const Output& part) { return event(chunk(Json::array({full_choice(part, false)}))); }
+
+std::string OpenAiReply::closing(const Usage& usage) {
+  if (!streams_usage_) return kDone;
+  Json last = chunk(Json::array());
+  last["usage"] = to_json(usage);
+  return event(last) + kDone;
+}
+
+std::string OpenAiReply::failure(const Error& error) {
+  return fmt::format("data: {}\n\n{}", error_response(error).body, kDone);
+}
+
+Json OpenAiReply::chunk(Json choices) const {
+  Json data = envelope(names_.chunk_object, std::move(choices));
+  if (streams_usage_) data["usage"] = nullptr;
+  return data;
+}
+
+// Clients that split lines as Python does would cut an event at U+2028 or U+0085, so events are ASCII.
+std::string OpenAiReply::event(const Json& data) {
+  return fmt::format("data: {}\n\n", data.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
+
+std::string OpenAiReply::spelling(TokenId token) const {
+  const std::string_view bytes = tokenizer_.bytes_of(token);
+  if (bytes.empty()) return fmt::format("token_id:{}", token);
+  if (find_invalid_utf8(bytes) == std::string_view::npos) return std::string(bytes);
+  std::string spelled = "bytes:";
+  for (const char byte : bytes) spelled += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+  return spelled;
+}
+
+Json OpenAiReply::envelope(const char* object, Json choices) const {
+  Json data{{"id", id_}, {"object", object}, {"created", created_}, {"model", model_}};
+  data["choices"] = std::move(choices);
+  return data;
+}
+
+Json OpenAiReply::full_choice(const Output& output, bool is_whole) {
+  Json data = choice(output, is_whole);
+  data["finish_reason"] = output.finish_reason ? Json(to_string(*output.finish_reason)) : Json();
+  if (returns_token_ids_) data["token_ids"] = output.token_ids;
+  return data;
+}
+
+}  // namespace braid::api

@@ -1,0 +1,54 @@
+// What OpenAI's two kinds of completion share: the envelope around their choices, usage, and the end of a stream.
+#pragma once
+
+#include <string>
+
+#include "api/generation.h"
+#include "base/json.h"
+#include "text/tokenizer.h"
+
+namespace braid::api {
+
+// Reads `stream` and the sampling settings, and refuses what would silently give another answer than was asked for.
+Generation read_openai_generation(const Json& body);
+
+class OpenAiReply : public ReplyFormat {
+ public:
+  std::string whole(std::span<const Output> choices, const Usage& usage) final;
+  std::string events(const Output& part) final;
+  std::string closing(const Usage& usage) final;
+  std::string failure(const Error& error) final;
+
+ protected:
+  struct Names {
+    const char* id_prefix;
+    const char* whole_object;
+    const char* chunk_object;
+  };
+
+  OpenAiReply(const Json& body, const Names& names, std::string model, Tokenizer tokenizer);
+
+  // A choice's own members, for all of it or for the next part of its stream.
+  virtual Json choice(const Output& output, bool is_whole) = 0;
+  virtual void complete_whole(Json& /*reply*/) {}
+
+  Json chunk(Json choices) const;
+  static std::string event(const Json& data);
+  // A token that is not text by itself is spelled "bytes:\xe2\x82", and one with no bytes "token_id:248100".
+  std::string spelling(TokenId token) const;
+
+  Tokenizer tokenizer_;
+  bool returns_token_ids_;
+
+ private:
+  Json envelope(const char* object, Json choices) const;
+  Json full_choice(const Output& output, bool is_whole);
+
+  Names names_;
+  std::string id_;
+  std::string model_;
+  std::int64_t created_;
+  bool streams_usage_ = false;
+};
+
+}  // namespace braid::api

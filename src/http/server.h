@@ -1,0 +1,31 @@
+// Listens, and carries HTTP/1.1 to and from a Service. One thread does all input and output, and never waits for the
+// engine or for a client.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "api/service.h"
+
+namespace braid::http {
+
+class Server {
+ public:
+  // Binds every address of `host`. Port 0 picks a free one. Throws kSystem.
+  Server(const std::string& host, int port, const api::Service& service);
+  ~Server();
+
+  std::string url() const;
+
+  // Serves until SIGTERM, SIGINT or stop(). Then it stops listening, calls `on_stop`, which should end the requests in
+  // flight, and gives their last bytes a few seconds to leave.
+  void run(const std::function<void()>& on_stop);
+  void stop();  // from any thread
+
+ private:
+  class Loop;
+  std::unique_ptr<Loop> loop_;
+};
+
+}  // namespace braid::http

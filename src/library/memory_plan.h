@@ -1,0 +1,42 @@
+// Sizes the weights, the activations and the arena, from the config and the machine.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "braid/llm.h"
+#include "models/model.h"
+#include "plan/arena_layout.h"
+
+namespace braid {
+
+// The length of a request, where a figure needs a typical one.
+inline constexpr int kTypicalRequestTokens = 4096;
+
+struct MemoryPlan {
+  int threads = 0;
+  int max_batch_tokens = 0;
+  int max_model_len = 0;
+  std::uint64_t weight_bytes = 0;
+  std::uint64_t scratch_bytes = 0;
+  ArenaLayout layout;
+  std::int64_t block_count = 0;
+
+  std::uint64_t arena_bytes() const { return block_count * layout.block_bytes; }
+  std::uint64_t declared_bytes(Retention retention) const;
+  std::int64_t requests_that_fit(std::int64_t tokens) const { return block_count / layout.blocks_for(tokens); }
+  int longest_request() const;
+  // "holds 42 requests of 4096 tokens, or one of 262144".
+  std::string describe_capacity() const;
+};
+
+// `checkpoint` may be null. Throws kInvalidArgument for an option that is out of range.
+MemoryPlan plan_memory(Model& model, const Checkpoint* checkpoint, const LoadOptions& options,
+                       std::uint64_t available_bytes);
+
+std::vector<LayerInfo> describe_layers(const Model& model);
+// "8-bit (Q8_0)".
+std::string_view describe_weights(DType dtype);
+
+}  // namespace braid
