@@ -22,7 +22,7 @@ using boost::system::error_code;
 using namespace std::chrono_literals;
 
 constexpr int kWorkers = 4;
-constexpr auto kGrace = 3s, kPause = 20ms;
+constexpr auto kGrace = 3000ms, kPause = 20ms;
 
 // The usual soft limit of 1024 would be the limit on connections.
 void allow_all_descriptors() {

@@ -79,14 +79,15 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   const MemoryPlan plan = plan_memory(model, &checkpoint, options, available_bytes);
   check_fit(plan, options, available_bytes);
 
-  EngineParts parts{.tokenizer = Tokenizer::load(folder),
+  const Tokenizer tokenizer = Tokenizer::load(folder);
+  EngineParts parts{.tokenizer = tokenizer,
                     .chat_format = ChatFormat::load(folder),
+.defaults = read_generation_defaults(folder, model.eos_tokens, tokenizer),
                     .layout = plan.layout,
                     .block_count = plan.block_count,
                     .vocab_size = model.vocab_size(),
                     .max_model_len = plan.max_model_len,
                     .max_batch_tokens = plan.max_batch_tokens};
-  parts.defaults = read_generation_defaults(folder, model.eos_tokens, parts.tokenizer);
   std::vector<LayerInfo> layers = describe_layers(model);
   log(LogLevel::kInfo, "loading {}: {}, {} layers; weights are {}, {}{}", printable(name, 400), model.type,
       layers.size(), describe_weights(options.dtype), format_bytes(plan.weight_bytes),
