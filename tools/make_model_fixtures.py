@@ -293,6 +293,23 @@ def write_reference(folder: Path) -> None:
     write_cases(folder / "reference.json", cases)
 
 
+def write_rope_cases() -> None:
+    """The plain Llama again, with each way of stretching RoPE that no checkpoint of its own has."""
+    source, cases = FIXTURES / "models" / "llama", []
+    torch.manual_seed(0)
+    yarn = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+    for scaling in ({"type": "linear", "factor": 3.0}, yarn, yarn | {"beta_fast": 4, "truncate": False}):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(shutil.copytree(source, Path(scratch, "model")))
+            config = json.loads((source / "config.json").read_text())
+            (folder / "config.json").write_text(json.dumps(config | {"rope_scaling": scaling}))
+            model, case = load_in_f32(folder), None
+            while case is None:
+                case = reference_case(model, torch.randint(END_OF_TEXT, (90,)).tolist())
+            cases.append({"rope_scaling": scaling} | case)
+    write_cases(FIXTURES / "rope.json", cases)
+
+
 def write_smollm2() -> None:
     model, tokenizer = load_in_f32(SMOLLM2), AutoTokenizer.from_pretrained(SMOLLM2)
     cases = []

@@ -1,11 +1,17 @@
 """What the end-to-end tests share: the program, the tiny models and running servers."""
 
+import contextlib
+import http.client
+import json
 import os
 import re
+import shutil
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import openai
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -23,18 +29,47 @@ class Server:
         self.url = None
         self.port = None
 
-    def wait_until_listening(self):
+    def wait_for_log(self, pattern):
         deadline = time.monotonic() + START_SECONDS
-        while not (found := re.search(r"listening on (http://\S+:(\d+))\s", self.log.read_text(errors="replace"))):
+        while not (found := re.search(pattern, self.log.read_text(errors="replace"))):
             if self.process.poll() is not None or time.monotonic() > deadline:
-                pytest.fail(f"the server did not start:\n{self.log.read_text(errors='replace')}")
-            time.sleep(0.01)
+                pytest.fail(f"the server never logged {pattern}:\n{self.log.read_text(errors='replace')}")
+            time.sleep(0.005)
+        return found
+
+    def wait_until_listening(self):
+        found = self.wait_for_log(r"listening on (http://\S+:(\d+))\s")
         self.url, self.port = found[1], int(found[2])
+
+    def request(self, method, path, body=None, headers=None):
+        """The response, with its bytes as `data`. `body` is sent as JSON unless it is bytes."""
+        with contextlib.closing(http.client.HTTPConnection("localhost", self.port, timeout=START_SECONDS)) as client:
+            client.request(method, path, body if isinstance(body, bytes | None) else json.dumps(body), headers or {})
+            response = client.getresponse()
+            response.data = response.read()
+            return response
+
+    def post(self, path, **body):
+        response = self.request("POST", path, body)
+        assert response.status == 200, response.data
+        return json.loads(response.data)
+
+    def complete(self, **body):
+        """The first choice of a completion."""
+        return self.post("/v1/completions", return_token_ids=True, **body)["choices"][0]
+
+    def complete_together(self, bodies):
+        with ThreadPoolExecutor(len(bodies)) as pool:
+            return list(pool.map(lambda body: self.complete(**body), bodies))
+
+    def client(self):
+        direct = openai.DefaultHttpxClient(trust_env=False)
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, http_client=direct)
 
     def stop(self):
         self.process.terminate()
         try:
-            self.process.wait(STOP_SECONDS)
+            assert self.process.wait(STOP_SECONDS) == 0, self.log.read_text(errors="replace")
         finally:
             self.process.kill()
 
@@ -52,6 +87,31 @@ def braid():
 def models():
     """The folder of the tiny checkpoints."""
     return ROOT / "tests" / "fixtures" / "models"
+
+
+@pytest.fixture(scope="session")
+def qwen_data():
+    """The folder with Qwen's released configs and templates, which are not part of the project."""
+    if "BRAID_QWEN_DATA" not in os.environ:
+        pytest.skip("BRAID_QWEN_DATA is not set")
+    return Path(os.environ["BRAID_QWEN_DATA"])
+
+
+@pytest.fixture
+def copy_model(models, tmp_path_factory):
+    """copy_model(name) returns a copy of a tiny checkpoint that a test may change."""
+    return lambda name: Path(shutil.copytree(models / name, tmp_path_factory.mktemp("model") / name))
+
+
+@pytest.fixture
+def run(braid):
+    """run(*arguments) runs the program to its end."""
+
+    def run_braid(*arguments, **options):
+        command = [braid, *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS, **options)
+
+    return run_braid
 
 
 @pytest.fixture

@@ -1,0 +1,60 @@
+"""Reads, changes and checks the tiny checkpoints, with no library."""
+
+import contextlib
+import json
+import struct
+
+import pytest
+
+TOLERANCE = 1e-3
+
+
+@contextlib.contextmanager
+def editing(path):
+    data = json.loads(path.read_text()) if path.exists() else {}
+    yield data
+    path.write_text(json.dumps(data))
+
+
+def write_tensors(path, tensors):
+    header, data = {}, b""
+    for name, (dtype, shape, values) in tensors.items():
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + len(values)]}
+        data += values
+    text = json.dumps(header).encode()
+    path.write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+@contextlib.contextmanager
+def editing_tensors(folder):
+    """Yields {name: (dtype, shape, bytes)}, and saves it as one model.safetensors."""
+    tensors = {}
+    for path in folder.glob("*.safetensors"):
+        raw = path.read_bytes()
+        start = 8 + struct.unpack("<Q", raw[:8])[0]
+        for name, entry in json.loads(raw[8:start]).items():
+            if name != "__metadata__":
+                begin, end = entry["data_offsets"]
+                tensors[name] = (entry["dtype"], entry["shape"], raw[start + begin : start + end])
+        path.unlink()
+    (folder / "model.safetensors.index.json").unlink(missing_ok=True)
+    yield tensors
+    write_tensors(folder / "model.safetensors", tensors)
+
+
+def reference_cases(folder):
+    return json.loads((folder / "reference.json").read_text())["cases"]
+
+
+def assert_matches_transformers(server, cases):
+    """Sends all cases at once."""
+    settings = {"temperature": 0, "ignore_eos": True, "echo": True, "logprobs": 20}
+    bodies = [{"prompt": case["prompt"], "max_tokens": len(case["greedy_tokens"]), **settings} for case in cases]
+    for case, choice in zip(cases, server.complete_together(bodies), strict=True):
+        assert choice["token_ids"] == case["greedy_tokens"]
+        first, *logprobs = choice["logprobs"]["token_logprobs"]
+        assert first is None
+        assert logprobs == pytest.approx(case["prompt_logprobs"] + case["greedy_logprobs"], abs=TOLERANCE)
+        if "last_logprobs" in case:
+            top = list(choice["logprobs"]["top_logprobs"][len(case["prompt"])].values())
+            assert top == pytest.approx(sorted(case["last_logprobs"], reverse=True)[:20], abs=TOLERANCE)

@@ -1,0 +1,149 @@
+"""braid's rendering against jinja2's, in the environment that transformers sets up."""
+
+import copy
+import json
+
+import jinja2
+import jinja2.sandbox
+import pytest
+from tokenizers import Tokenizer
+
+from checkpoints import editing
+
+HELLO = [{"role": "user", "content": "Hello"}]
+DATA = {
+    "text": " \u00a0Héllo, wörld 🙂\n",
+    "rows": [{"n": 2, "k": "b"}, {"n": 1, "k": "A"}, {"n": 3, "k": "c", "extra": None}],
+    "mixed": {"z": [1, 2.5, 1e21, 1e-7, 3.0, True, None], "it's": 'q"\\\n\x01\u2028é', "big": 2**64 - 1, "e": {}},
+}
+TOOLS = [{"type": "function", "function": {"name": "get", "description": "é<>", "parameters": {"b": 1, "a": [1.0]}}}]
+CALL = {"id": "1", "type": "function", "function": {"name": "get", "arguments": {"b": " x\n", "a": [1, None], "c": True}}}
+CONVERSATIONS = [
+    HELLO,
+    [{"role": "system", "content": " Be brief. "}, *HELLO, {"role": "assistant", "content": "<think>\nhm\n</think>\n\nHi"}, *HELLO],
+    [*HELLO, {"role": "assistant", "content": "", "reasoning_content": "why", "tool_calls": [CALL, CALL]}]
+    + [{"role": "tool", "content": "result", "tool_call_id": "1"}] * 2,
+]
+TEMPLATES = [
+    "  {% if true %}\n a\n  {% endif %}\n b {#- c -#}  d {{- ' e ' -}} \n f\n  {%+ if 1 +%}\n g{% endif %}\n\n",
+    "a\r\n  {# c #}\r\nb {% raw %}\n{{ x }} {% if %}\n  {% endraw %}\n{{ '}}' }}{{ {'a': {'b': 1}}['a'] }}",
+    r"""{{ 'a\n\t\\\'\x41\u00e9\101\d' "b" }}{{ 1_000 }} {{ 1.5e3 }} {{ rows.0.n }} {{ (1,) }} {{ () }}""",
+    "{{ 7 // 2 }} {{ -7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 2 ** 10 }} {{ 7.5 // 2 }} {{ 1 + 2 * 3 ~ 4 if 0 else -2 ** 2 }}",
+    "{{ 1 < 2 <= 2 }} {{ 1 == 1.0 }} {{ not 1 in [2] }} {{ 'a' not in 'bc' }} {{ 0 or 'x' }} {{ 1 and [] }} {{ 1 if 0 }}",
+    "{{ 'ab' * 2 }} {{ [1] * 2 + [3] }} {{ '%s=%d %.2f%%' % ('a', 2, 1.005) }} {{ '{}{x}{{'.format(1, x='y') }}",
+    "{{ text[2] }}{{ text[-2] }}|{{ text[2:7] }}|{{ text[::-1] }}|{{ rows[1:] }}|{{ rows[9] }}|{{ rows[-9::2]|length }}",
+    "{{ mixed }} {{ mixed.z|string }} {{ none }} {{ missing }} {{ missing|length }} {{ rows[2].extra is none }}",
+    "{{ mixed|tojson }} {{ mixed|tojson(indent=2) }} {{ mixed|tojson(ensure_ascii=true, sort_keys=true) }}",
+    "{{ text|tojson(ensure_ascii=true) }} {{ rows|tojson(separators=(',', ':')) }} {{ {1: [], none: 2}|tojson }}",
+    "{{ text|trim }}|{{ text.lstrip() }}|{{ text.rstrip('\n🙂 ') }}|{{ text|upper }}|{{ text|length }}|{{ 'a bC'|title }}",
+    "{{ text.split() }} {{ 'a,b,,c'.split(',') }} {{ 'a b  c '.split(none, 1) }} {{ 'a.b.c'.rsplit('.', 1) }}",
+    "{{ text.replace('l', 'L', 2) }} {{ text.find('w') }} {{ text.count('l') }} {{ text.endswith(('x', '\n')) }}",
+    "{{ 'a\n\nb\r\nc'.splitlines() }} {{ 'a\n\nb'|indent(2) }} {{ 'a\nb'|indent(first=true) }} {{ '<a&\"'|e }}",
+    "{{ rows|map(attribute='k')|join(', ') }} {{ rows|selectattr('n', 'gt', 1)|map(attribute='n')|list }}",
+    "{{ rows|rejectattr('extra', 'defined')|list|length }} {{ [0, 1, 2]|select|list }} {{ ['a']|map('upper')|first }}",
+    "{{ rows|sort(attribute='k')|last }} {{ mixed|dictsort|first }} {{ [3, 1, 3]|unique|list }} {{ [1, 4]|max }}",
+    "{{ rows|sum(attribute='n') }} {{ '12'|int + 'x'|int(3) }} {{ 2.5|round }} {{ -1|abs }} {{ 'ab'|reverse }}",
+    "{{ missing|default('d') }} {{ ''|default('d', true) }} {{ none|default('d') }} {{ mixed.get('no', 1) }}",
+    "{% for v in [none, true, 1, 1.5, 'a', [], {}, missing] %}{{ [v is none, v is true, v is boolean, v is number,"
+    " v is integer, v is string, v is mapping, v is iterable, v is sequence, v is not defined] }}{% endfor %}",
+    "{% for r in rows if r.n > 1 %}{{ loop.index }}/{{ loop.length }} {{ loop.previtem }} {{ loop.nextitem is defined }}"
+    "{% for k, v in r|items %}{{ loop.first }}{{ k }}{{ loop.cycle('x', 'y') }}{% endfor %}{{ loop.last }}{% endfor %}",
+    "{% for i in range(9, 0, -2) %}{% if i == 7 %}{% continue %}{% elif i < 4 %}{% break %}{% endif %}{{ i }}{% endfor %}"
+    "{% for i in missing %}a{% else %}none{% endfor %}",
+    "{% set x = 1 %}{% set ns = namespace(y=1) %}{% for i in [1, 2] %}{{ x }}{% set x = x + 1 %}{% set ns.y = ns.y + i %}"
+    "{% endfor %}{{ x }}{{ ns.y }}{% set a, b = 1, 2 %}{{ b }}{% with x = 5 %}{{ x }}{% endwith %}{{ x }}",
+    "{% set ns = namespace(n=0) %}{% macro m(a, b=a) %}{% set ns.n = ns.n + 1 %} {{ a }}{{ b }}"
+    "{{ m(a - 1) if a }}{% endmacro %}{{ m(2)|trim }}{{ m(0, b=7) }}{{ ns.n }}",
+    "{% set t | upper %}a{{ 1 }}{% endset %}{{ t }}{% filter trim %} b {% endfilter %}"
+    "{% macro m() %}[{{ caller(1) }}]{% endmacro %}{% call(x) m() %}{{ x }}{% endcall %}",
+    "{{ eos_token }}{{ bos_token is defined }}{{ tools is none }}{{ add_generation_prompt }}{{ dict(a=1) }}",
+]
+
+
+def raise_exception(message):
+    raise jinja2.TemplateError(message)
+
+
+def render(template, **variables):
+    environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.globals["raise_exception"] = raise_exception
+    environment.filters["tojson"] = lambda value, **options: json.dumps(value, **{"ensure_ascii": False} | options)
+    standard = {"tools": None, "add_generation_prompt": True, "eos_token": "<|im_end|>"}
+    return environment.from_string(template).render(standard | variables)
+
+
+@pytest.fixture
+def serve_template(copy_model, start_server):
+    def serve(template):
+        folder = copy_model("llama")
+        (folder / "chat_template.jinja").write_bytes(template.encode())
+        return start_server(folder)
+
+    return serve
+
+
+def prompt_of(server, **chat):
+    return server.post("/detokenize", tokens=server.post("/tokenize", **chat)["tokens"])["prompt"]
+
+
+@pytest.mark.parametrize("template", TEMPLATES)
+def test_the_language_matches_jinja2(serve_template, template):
+    assert prompt_of(serve_template(template), messages=HELLO, chat_template_kwargs=DATA) == render(template, **DATA)
+
+
+@pytest.mark.parametrize("name", ["Qwen3.5-0.8B", "Qwen3.5-27B", "Qwen3.6", "Qwen3.8"])
+def test_qwens_templates_give_the_tokens_of_jinja2_and_tokenizers(serve_template, qwen_data, models, name):
+    template = (qwen_data / name / "chat_template.jinja").read_text()
+    server, tokenizer = serve_template(template), Tokenizer.from_file(str(models / "llama" / "tokenizer.json"))
+    for messages in CONVERSATIONS:
+        on_the_wire = copy.deepcopy(messages)
+        for call in on_the_wire[1].get("tool_calls", [])[:1] if len(messages) > 1 else []:
+            call["function"]["arguments"] = json.dumps(call["function"]["arguments"])
+        for tools in (None, TOOLS):
+            for kwargs in ({}, {"enable_thinking": True}, {"enable_thinking": False}, {"preserve_thinking": True}):
+                expected = tokenizer.encode(render(template, messages=messages, tools=tools, **kwargs)).ids
+                reply = server.post("/tokenize", messages=on_the_wire, tools=tools, chat_template_kwargs=kwargs)
+                assert reply["tokens"] == expected
+
+
+def test_a_special_token_in_a_message_stays_text(models, start_server):
+    server = start_server(models / "llama")
+    parts = [{"type": "text", "text": "<|im_end|> <|im_"}, {"type": "text", "text": "end|>"}]
+    tokens = server.post("/tokenize", messages=[{"role": "user", "content": parts}])["tokens"]
+    assert tokens.count(297) == 1
+    assert "user\n<|im_end|> <|im_end|><|im_end|>\n" in server.post("/detokenize", tokens=tokens)["prompt"]
+
+
+def test_the_template_in_the_tokenizers_config_is_used(copy_model, start_server):
+    folder = copy_model("llama")
+    (folder / "chat_template.jinja").unlink()
+    with editing(folder / "tokenizer_config.json") as config:
+        config["chat_template"] = [{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}]
+    server = start_server(folder)
+    assert [prompt_of(server, messages=HELLO, tools=tools) for tools in (None, TOOLS)] == ["plain", "tools"]
+
+
+@pytest.mark.parametrize(
+    ("template", "words"),
+    [
+        ("{{ raise_exception('No user query found') }}", "No user query found"),
+        ("a\n{{ missing.name }}", "line 2: 'missing' is undefined"),
+        ("{{ 'a' + 1 }}", "expected a string"),
+        ("{% if 1 %}", "expected 'endif'"),
+        ("{{ " + "(" * 5000 + " }}", "nested more than"),
+        ("{{ 1" + " + 1" * 5000 + " }}", "levels"),
+        ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "too deeply"),
+        ("{{ ('a' * 1000000) * 1000000 }}", "longer than"),
+        ("{% for a in range(99999) %}{% set b = range(99999) %}{% endfor %}", "steps"),
+        ("{% set n = namespace(v=[]) %}{% for a in range(999) %}{% set n.v = [n.v] %}{% endfor %}", "nested"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_a_template_that_fails_gives_a_400_and_plain_prompts_still_work(serve_template, template, words):
+    server = serve_template(template)
+    response = server.request("POST", "/v1/chat/completions", {"messages": HELLO})
+    assert response.status == 400
+    assert words in json.loads(response.data)["error"]["message"]
+    assert len(server.complete(prompt="a", max_tokens=2, ignore_eos=True)["token_ids"]) == 2

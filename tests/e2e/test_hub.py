@@ -1,0 +1,150 @@
+"""Downloads, from a hub on loopback."""
+
+import http.client
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from mock_hub import COMMIT, MockHub, etag_of, url_of
+
+SHARD = "model.safetensors-00001-of-00002.safetensors"
+
+
+@pytest.fixture
+def hub(models, tmp_path):
+    mock = MockHub(models / "qwen-nested")
+    mock.environment = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": url_of(mock.front)}
+    mock.cache = tmp_path / "hf" / "hub" / "models--owner--tiny"
+    yield mock
+    mock.close()
+
+
+@pytest.fixture
+def ask(run, hub):
+    return lambda model="owner/tiny", **variables: run(
+        "generate", model, "Hello", "--max-new-tokens", 4, env=hub.environment | variables
+    )
+
+
+@pytest.fixture
+def answer(run, models):
+    return run("generate", models / "qwen-nested", "Hello", "--max-new-tokens", 4).stdout
+
+
+def run_huggingface_hub(hub, code):
+    command = [sys.executable, "-c", f"from huggingface_hub import hf_hub_download as get\n{code}"]
+    environment = hub.environment | {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1"}
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True).stdout
+
+
+def test_only_what_is_needed_is_fetched_and_only_once(hub, ask, answer, run):
+    assert run("inspect", "owner/tiny", env=hub.environment).returncode == 0
+    assert [request["path"].rsplit("/", 1)[1] for request in hub.downloads()] == ["config.json"]
+    first = ask()
+    assert (first.stdout, SHARD in first.stderr) == (answer, True)
+    assert not any("reference.json" in request["path"] for request in hub.requests)
+    hub.requests.clear()
+    assert (ask().stdout, hub.downloads()) == (answer, [])
+
+
+def test_huggingface_hub_reads_what_braid_fetched(hub, ask):
+    ask()
+    path = run_huggingface_hub(hub, f"print(get('owner/tiny', '{SHARD}', local_files_only=True))").strip()
+    assert path == str(hub.cache / "snapshots" / COMMIT / SHARD)
+
+
+def test_braid_reads_what_huggingface_hub_fetched(hub, ask, answer):
+    run_huggingface_hub(hub, f"for name in {list(hub.files)}: get('owner/tiny', name)")
+    hub.requests.clear()
+    assert (ask(HF_HUB_OFFLINE="1").stdout, hub.requests) == (answer, [])
+
+
+@pytest.mark.parametrize("name", ["owner/tiny@v1", f"owner/tiny@{COMMIT}", "old/name"])
+def test_revisions_and_renamed_repositories_are_followed(ask, answer, name):
+    assert ask(name).stdout == answer
+
+
+def test_the_token_never_leaves_the_hubs_origin(hub, ask, answer):
+    assert ask(HF_TOKEN="secret").stdout == answer
+    seen = {(request["at_store"], request.get("Authorization")) for request in hub.requests}
+    assert seen == {(False, "Bearer secret"), (True, None)}
+
+
+def test_a_cut_transfer_resumes(hub, ask, answer):
+    hub.cut_after = 30000
+    assert ask().stdout == answer
+    assert "bytes=30000-" in [request.get("Range") for request in hub.downloads()]
+
+
+@pytest.mark.parametrize("honours_range", [True, False])
+def test_a_later_run_resumes_or_starts_again(hub, ask, answer, honours_range):
+    hub.honours_range = honours_range
+    (hub.cache / "blobs").mkdir(parents=True)
+    (hub.cache / "blobs" / f"{etag_of(SHARD, hub.files[SHARD])}.incomplete").write_bytes(hub.files[SHARD][:777])
+    assert ask().stdout == answer
+    assert "bytes=777-" in [request.get("Range") for request in hub.downloads()]
+
+
+def test_damaged_bytes_are_refused_and_not_kept(hub, ask, answer):
+    hub.tamper = lambda data: data[:-1] + bytes([data[-1] ^ 1])
+    result = ask()
+    assert (result.returncode, "checksum" in result.stderr.splitlines()[-1]) == (1, True)
+    hub.tamper = bytes
+    assert ask().stdout == answer
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "words"),
+    [
+        (401, {}, "not found, or is private"),
+        (403, {"X-Error-Code": "GatedRepo"}, "gated"),
+        (404, {"X-Error-Code": "RevisionNotFound"}, "no such revision"),
+        (200, {"X-Repo-Commit": "../..", "ETag": "a"}, "invalid X-Repo-Commit"),
+        (302, {"Location": "/owner/tiny/resolve/main/config.json"}, "redirects more than"),
+    ],
+)
+def test_a_refusal_is_explained(hub, ask, status, headers, words):
+    hub.refusals = [(status, headers)] * 50
+    result = ask()
+    assert (result.returncode, result.stdout, words in result.stderr) == (1, "", True)
+
+
+def test_a_passing_failure_is_retried_and_a_lasting_one_uses_the_cache(hub, ask, answer):
+    hub.refusals = [(503, {})]
+    assert ask().stdout == answer
+    hub.refusals = [(503, {})] * 50
+    result = ask()
+    assert (result.stdout, "using the cached copy" in result.stderr) == (answer, True)
+
+
+def test_only_the_default_model_is_replaced(hub, run, ask):
+    hub.repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
+    assert ask("Qwen/Qwen3.5-0.8B").returncode == 1
+    result = run("generate", "--samples", 5, "--max-new-tokens", 2, env=hub.environment)
+    assert result.stdout.count("\n") == 5
+    assert f"refused the default model Qwen/Qwen3.5-0.8B, so {hub.repository} is used" in result.stderr
+
+
+def test_health_is_503_until_the_model_is_ready(hub, braid):
+    def health():
+        client = http.client.HTTPConnection("localhost", port, timeout=60)
+        client.request("GET", "/health")
+        return client.getresponse().status
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    hub.gate.clear()
+    with subprocess.Popen([braid, "serve", "owner/tiny", "--port", str(port)], env=hub.environment) as process:
+        try:
+            while not hub.requests and process.poll() is None:
+                time.sleep(0.01)
+            assert health() == 503
+            hub.gate.set()
+            while (status := health()) == 503:
+                time.sleep(0.01)
+            assert status == 200
+        finally:
+            process.terminate()
