@@ -9,6 +9,7 @@ import argparse
 import json
 import math
 import shutil
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -328,7 +329,7 @@ def write_smollm2() -> None:
 
 
 def main() -> None:
-    names = [recipe.name for recipe in RECIPES] + ["smollm2"]
+    names = [recipe.name for recipe in RECIPES] + ["rope", "smollm2"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=names, action="append", help="write just this fixture; may be repeated")
     wanted = parser.parse_args().only or names
@@ -341,6 +342,8 @@ def main() -> None:
             folder = FIXTURES / "models" / recipe.name
             write_checkpoint(folder, recipe)
             write_reference(folder)
+    if "rope" in wanted:
+        write_rope_cases()
     if "smollm2" in wanted:
         write_smollm2()
 

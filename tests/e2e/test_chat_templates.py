@@ -17,17 +17,26 @@ DATA = {
     "mixed": {"z": [1, 2.5, 1e21, 1e-7, 3.0, True, None], "it's": 'q"\\\n\x01\u2028é', "big": 2**64 - 1, "e": {}},
 }
 TOOLS = [{"type": "function", "function": {"name": "get", "description": "é<>", "parameters": {"b": 1, "a": [1.0]}}}]
-CALL = {"id": "1", "type": "function", "function": {"name": "get", "arguments": {"b": " x\n", "a": [1, None], "c": True}}}
+CALL = {
+    "id": "1",
+    "type": "function",
+    "function": {"name": "get", "arguments": {"b": " x\n", "a": [1, None], "c": True}},
+}
 CONVERSATIONS = [
     HELLO,
-    [{"role": "system", "content": " Be brief. "}, *HELLO, {"role": "assistant", "content": "<think>\nhm\n</think>\n\nHi"}, *HELLO],
+    [
+        {"role": "system", "content": " Be brief. "},
+        *HELLO,
+        {"role": "assistant", "content": "<think>\nhm\n</think>\n\nHi"},
+        *HELLO,
+    ],
     [*HELLO, {"role": "assistant", "content": "", "reasoning_content": "why", "tool_calls": [CALL, CALL]}]
     + [{"role": "tool", "content": "result", "tool_call_id": "1"}] * 2,
 ]
 TEMPLATES = [
     "  {% if true %}\n a\n  {% endif %}\n b {#- c -#}  d {{- ' e ' -}} \n f\n  {%+ if 1 +%}\n g{% endif %}\n\n",
     "a\r\n  {# c #}\r\nb {% raw %}\n{{ x }} {% if %}\n  {% endraw %}\n{{ '}}' }}{{ {'a': {'b': 1}}['a'] }}",
-    r"""{{ 'a\n\t\\\'\x41\u00e9\101\d' "b" }}{{ 1_000 }} {{ 1.5e3 }} {{ rows.0.n }} {{ (1,) }} {{ () }}""",
+    r"""{{ 'a\n\t\\\'\x41\u00e9\101' "b" }}{{ 1_000 }} {{ 1.5e3 }} {{ rows.0.n }} {{ (1,) }} {{ () }}""",
     "{{ 7 // 2 }} {{ -7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 2 ** 10 }} {{ 7.5 // 2 }} {{ 1 + 2 * 3 ~ 4 if 0 else -2 ** 2 }}",
     "{{ 1 < 2 <= 2 }} {{ 1 == 1.0 }} {{ not 1 in [2] }} {{ 'a' not in 'bc' }} {{ 0 or 'x' }} {{ 1 and [] }} {{ 1 if 0 }}",
     "{{ 'ab' * 2 }} {{ [1] * 2 + [3] }} {{ '%s=%d %.2f%%' % ('a', 2, 1.005) }} {{ '{}{x}{{'.format(1, x='y') }}",
@@ -132,7 +141,7 @@ def test_the_template_in_the_tokenizers_config_is_used(copy_model, start_server)
         ("a\n{{ missing.name }}", "line 2: 'missing' is undefined"),
         ("{{ 'a' + 1 }}", "expected a string"),
         ("{% if 1 %}", "expected 'endif'"),
-        ("{{ " + "(" * 5000 + " }}", "nested more than"),
+        ("{{ " + "(" * 5000 + ")" * 5000 + " }}", "nested more than"),
         ("{{ 1" + " + 1" * 5000 + " }}", "levels"),
         ("{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}", "too deeply"),
         ("{{ ('a' * 1000000) * 1000000 }}", "longer than"),

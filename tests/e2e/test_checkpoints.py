@@ -158,14 +158,17 @@ def test_a_tensor_that_would_be_dropped_or_misread_is_named(copy_model, refusal)
 
 def test_logits_that_are_not_finite_fail_that_request_alone(copy_model, start_server):
     folder = copy_model("qwen-text")
+    cases = reference_cases(folder)[:5]
+    token = max(set(range(331)).difference(*(case["prompt"] + case["greedy_tokens"] for case in cases)))
     with editing_tensors(folder) as tensors:
         dtype, shape, values = tensors["model.embed_tokens.weight"]
-        poisoned = values[: -4 * shape[1]] + struct.pack("<f", float("nan")) * shape[1]
+        poisoned = bytearray(values)
+        struct.pack_into("<f", poisoned, 4 * shape[1] * token, float("nan"))
         tensors["model.embed_tokens.weight"] = (dtype, shape, poisoned)
     server = start_server(folder, "--dtype", "float32")
-    response = server.request("POST", "/v1/completions", {"prompt": [shape[0] - 1] * 40})
+    response = server.request("POST", "/v1/completions", {"prompt": [token] * 40})
     assert (response.status, b"not finite" in response.data) == (500, True)
-    assert_matches_transformers(server, reference_cases(folder)[:5])
+    assert_matches_transformers(server, cases)
 
 
 @pytest.mark.parametrize("generation_config", [None, {"eos_token_id": 295}])

@@ -75,7 +75,16 @@ def test_results_are_written_as_they_come_and_an_interrupt_ends_the_run(braid, m
 def test_memory_does_not_grow_with_the_rows(braid, models, tmp_path):
     def peak_kib(rows):
         (tmp_path / "in.txt").write_text("a\n" * rows)
-        command = [braid, "generate", models / "llama", "--raw", "--input", tmp_path / "in.txt", "--max-new-tokens", "1"]
+        command = [
+            braid,
+            "generate",
+            models / "llama",
+            "--raw",
+            "--input",
+            tmp_path / "in.txt",
+            "--max-new-tokens",
+            "1",
+        ]
         with subprocess.Popen([*command, "--output", tmp_path / "out"], stderr=subprocess.DEVNULL) as process:
             peak = os.wait4(process.pid, 0)[2].ru_maxrss
         assert (tmp_path / "out").read_bytes().count(b"\n") == rows

@@ -58,17 +58,17 @@ def test_a_list_of_prompts_gives_n_choices_for_each_in_order(server):
 
 def test_echo_gives_the_prompt_and_a_logprob_for_every_token(server):
     create = server.client().completions.create
-    request = {"model": "any", "prompt": "né x", "max_tokens": 3, "echo": True, "logprobs": 1, "extra_body": EXTRAS}
+    request = {"model": "any", "prompt": "nÿ x", "max_tokens": 3, "echo": True, "logprobs": 1, "extra_body": EXTRAS}
     [choice] = create(**request, logit_bias={"65": 100}).choices
-    assert choice.text == "né xAAA"
-    assert choice.logprobs.tokens == ["n", "bytes:\\xc3", "bytes:\\xa9", " ", "x", "A", "A", "A"]
+    assert choice.text == "nÿ xAAA"
+    assert choice.logprobs.tokens == ["n", "bytes:\\xc3", "bytes:\\xbf", " ", "x", "A", "A", "A"]
     assert choice.logprobs.text_offset == [0, 1, 2, 2, 3, 4, 5, 6]
     assert choice.logprobs.token_logprobs[0] is choice.logprobs.top_logprobs[0] is None
     parts = [chunk.choices[0] for chunk in create(**request, logit_bias={"65": 100}, stream=True)]
     assert [value for part in parts for value in part.logprobs.token_logprobs] == choice.logprobs.token_logprobs
 
     # They are the model's own, whatever the bias was.
-    scored = server.complete(prompt="né xAAA", max_tokens=0, echo=True, logprobs=0)
+    scored = server.complete(prompt="nÿ xAAA", max_tokens=0, echo=True, logprobs=0)
     assert scored["logprobs"]["token_logprobs"] == choice.logprobs.token_logprobs
 
 
@@ -112,7 +112,10 @@ BAD_SETTINGS = [
 ]
 BAD_REQUESTS = [
     *[(path, {key: value}, key) for key, value in BAD_SETTINGS for path in (CHAT, COMPLETIONS)],
-    *[(COMPLETIONS, {"prompt": value}, "prompt") for value in (None, "", [], [[]], 5, [331], [-1], [1, "a"], ["a", ""])],
+    *[
+        (COMPLETIONS, {"prompt": value}, "prompt")
+        for value in (None, "", [], [[]], 5, [331], [-1], [1, "a"], ["a", ""])
+    ],
     *[(CHAT, {"messages": value}, "messages") for value in (None, [], "a")],
     (COMPLETIONS, {"logprobs": 21}, "logprobs"),
     (CHAT, {"top_logprobs": 2}, "top_logprobs"),

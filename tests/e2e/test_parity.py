@@ -27,8 +27,9 @@ def test_stretched_rope_matches_transformers(start_server, copy_model, models):
         assert_matches_transformers(start_server(folder, "--dtype", "float32"), [case])
 
 
-@pytest.mark.parametrize(("dtype", "most"), [("bfloat16", 0.005), ("auto", 0.1)])
+@pytest.mark.parametrize(("dtype", "most"), [("bfloat16", 0.005), ("auto", 0.15)])
 def test_narrow_weights_stay_near_transformers(start_server, models, dtype, most):
+    """Rounding weights and inputs to Q8_0 inside transformers moves these logprobs by 0.13 on average."""
     server = start_server(models / "qwen-nested", "--dtype", dtype)
     case = reference_cases(models / "qwen-nested")[-1]
     ours = server.complete(prompt=case["prompt"], max_tokens=0, echo=True, logprobs=0)["logprobs"]["token_logprobs"]

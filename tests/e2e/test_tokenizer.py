@@ -12,14 +12,25 @@ from checkpoints import editing
 PIECES = [
     *["the", " quick", "Brown", "'s", "'LL", "n't", "12345", "3.14", "٣٤", "½", "_", "...", "?!", "{", "\\", '"'],
     *[" ", "  ", "\t", "\n", "\r\n", "\n\n", "\u00a0", "\u180e", "\u2028", "\u3000", "\x1c", "\x85", "\x00", "\x7f"],
-    *["e\u0301", "\u00e9", "\u0301", "\u212b", "ſ", "İ", "ﬁ", "\u1112\u1161\u11ab", "हिन्दी", "ภาษาไทย", "中文", "עברית"],
+    *[
+        "e\u0301",
+        "\u00e9",
+        "\u0301",
+        "\u212b",
+        "ſ",
+        "İ",
+        "ﬁ",
+        "\u1112\u1161\u11ab",
+        "हिन्दी",
+        "ภาษาไทย",
+        "中文",
+        "עברית",
+    ],
     *["🙂", "👩\u200d💻", "\ufeff", "\ufffd", "\U0010ffff", "<|im_end|>", "<|im_", "<think>", "</think>", "[X]", "tag"],
 ]
 QWEN = json.loads((Path(__file__).parent.parent / "fixtures/models/llama/tokenizer.json").read_text())
 QWEN_PATTERN = QWEN["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"]
-LLAMA3_PATTERN = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+LLAMA3_PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 
 
 def random_texts(seed, count):
