@@ -3,16 +3,15 @@
 
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
 #include <functional>
-#include <memory>
 #include <stdexcept>
 #include <unordered_map>
 #include <unordered_set>
 #include <utility>
 #include <vector>
 
-#include "engine/engine.h"
+#include "plan/arena_layout.h"
+#include "plan/executor.h"
 
 namespace braid::test {
 
@@ -161,23 +160,5 @@ class FakeExecutor final : public Executor {
   std::unordered_map<BlockId, std::vector<std::uint64_t>> cells_;
   std::atomic<int> open_sequences_ = 0;
 };
-
-// An engine's parts, with the tokenizer, template and generation config of `folder`. A caller may then change the
-// defaults and the limits, and lower `block_count`.
-inline EngineParts fake_engine_parts(const std::filesystem::path& folder, FakeScript script = {}) {
-  constexpr std::int64_t kBlockCount = 4096;
-  Tokenizer tokenizer = Tokenizer::load(folder);
-  GenerationDefaults defaults = read_generation_defaults(folder, {}, tokenizer);
-  const int vocab_size = tokenizer.size();
-  return {.tokenizer = std::move(tokenizer),
-          .chat_format = ChatFormat::load(folder),
-          .defaults = std::move(defaults),
-          .executor = std::make_unique<FakeExecutor>(fake_layout(), kBlockCount, vocab_size, std::move(script)),
-          .layout = fake_layout(),
-          .block_count = kBlockCount,
-          .vocab_size = vocab_size,
-          .max_model_len = 1024,
-          .max_batch_tokens = 256};
-}
 
 }  // namespace braid::test

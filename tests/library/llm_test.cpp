@@ -1,0 +1,68 @@
+#include "braid/llm.h"
+
+#include <gmock/gmock.h>
+#include <unistd.h>
+
+#include "base/json.h"
+#include "support/files.h"
+
+namespace braid::test {
+namespace {
+
+std::uint64_t resident_bytes() {
+  std::uint64_t size = 0, pages = 0;
+  std::ifstream("/proc/self/statm") >> size >> pages;
+  return pages * sysconf(_SC_PAGESIZE);
+}
+
+TEST(Llm, ABatchGivesTransformersTokensInOrderAndABadPromptFailsAlone) {
+  LLM llm = LLM::load(fixture("models/qwen-nested"), {.dtype = DType::kFloat32});
+  const Json cases = read_json_object(fixture("models/qwen-nested/reference.json"))["cases"];
+  std::vector<Tokens> prompts{{99999}};
+  for (const Json& each : cases) prompts.push_back(each["prompt"]);
+  const std::vector<Output> outputs = llm.generate_batch(prompts, {.max_new_tokens = 12, .ignore_eos = true});
+  ASSERT_EQ(outputs.size(), prompts.size());
+  EXPECT_THAT(outputs[0].error, testing::HasSubstr("99999"));
+  for (std::size_t index = 0; index < cases.size(); ++index) {
+    EXPECT_EQ(outputs[index + 1].token_ids, cases[index]["greedy_tokens"].get<Tokens>());
+  }
+}
+
+TEST(Llm, EarlyInitializationAllocatesEveryKindOfStateAndIsHarmlessToRepeat) {
+  constexpr std::uint64_t kBytes = 64 << 20;
+  for (const char* name : {"models/qwen-nested", "models/qwen-recurrent", "models/llama"}) {
+    LLM llm = LLM::load(fixture(name), {.cache_memory_bytes = kBytes});
+    const SamplingOptions options{.max_new_tokens = 300, .temperature = 0, .ignore_eos = true};
+    const Tokens expected = llm.add_request({1, 2}, options).wait()[0].token_ids;
+    EXPECT_FALSE(llm.cache().is_initialized());
+
+    const std::uint64_t before = resident_bytes();
+    Stream running = llm.add_request({1, 2}, options);
+    llm.cache().early_initialization();
+    llm.cache().early_initialization();
+    EXPECT_TRUE(llm.cache().is_initialized());
+    EXPECT_GT(resident_bytes(), before + kBytes * 3 / 4);
+    EXPECT_EQ(running.wait()[0].token_ids, expected);
+  }
+  EXPECT_TRUE(
+      LLM::load(fixture("models/llama"), {.cache_memory_bytes = kBytes, .preallocate = true}).cache().is_initialized());
+}
+
+TEST(Llm, TheCacheShowsEachStatesShape) {
+  LLM llm = LLM::load(fixture("models/qwen-nested"));
+  EXPECT_THAT(llm.cache().layers()[0].states[1].shape, testing::ElementsAre(6, 12, 10));
+  EXPECT_THAT(llm.cache().layers()[3].states[0].shape, testing::ElementsAre(2, 40));
+}
+
+TEST(Llm, EachChoiceOfAStreamEndsOnceAlsoWhenTheModelHasGone) {
+  std::optional<LLM> llm = LLM::load(fixture("models/llama"));
+  Stream stream = llm->add_request(llm->tokenize_chat({{"user", "Hello"}}), {.ignore_eos = true, .n = 3});
+  llm.reset();
+  stream.cancel();
+  std::vector<int> ends(3);
+  while (const std::optional<Output> part = stream.next()) ends[part->index] += part->finish_reason ? 1 : 0;
+  EXPECT_THAT(ends, testing::Each(1));
+}
+
+}  // namespace
+}  // namespace braid::test

@@ -1,0 +1,117 @@
+#include "sampling/sampler.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <random>
+
+#include "kernels/kernel_set.h"
+
+namespace braid::test {
+namespace {
+
+using Logits = std::vector<float>;
+
+std::vector<TokenLogprobs> draw(const SamplingSettings& settings, const Logits& logits, int count,
+                                std::vector<TokenId> prompt = {0}) {
+  SamplingScratch scratch(kernels::choose_kernel_set().logits, static_cast<int>(logits.size()));
+  Sampler sampler(settings, prompt);
+  std::vector<TokenLogprobs> drawn;
+  for (Logits row; std::ssize(drawn) < count;) drawn.push_back(sampler.draw(row = logits, scratch).value());
+  return drawn;
+}
+
+std::vector<TokenId> tokens_of(const std::vector<TokenLogprobs>& drawn) {
+  std::vector<TokenId> tokens(drawn.size());
+  std::ranges::transform(drawn, tokens.begin(), &TokenLogprobs::token);
+  return tokens;
+}
+
+Logits noise(int count) {
+  std::mt19937 random(1);
+  Logits logits(count);
+  std::ranges::generate(logits, [&] { return std::normal_distribution<float>(0, 2.5F)(random); });
+  return logits;
+}
+
+std::vector<TokenId> ranked(const Logits& logits) {
+  std::vector<TokenId> order(logits.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), [&](TokenId token) { return logits[token]; });
+  return order;
+}
+
+// By sorting, in transformers' order: temperature, top-k, top-p, min-p.
+std::vector<double> probabilities(const SamplingSettings& settings, const Logits& logits) {
+  std::vector<TokenId> order = ranked(logits);
+  if (settings.top_k > 0) order.resize(settings.top_k);
+  const auto weight = [&](TokenId token) {
+    return std::exp((logits[token] - logits[order[0]]) / settings.temperature);
+  };
+  double total = 0, kept = 0;
+  for (const TokenId token : order) total += weight(token);
+  std::vector<double> result(logits.size());
+  for (const TokenId token : order) {
+    if (kept < settings.top_p * total && weight(token) >= settings.min_p) kept += result[token] = weight(token);
+  }
+  for (double& share : result) share /= kept;
+  return result;
+}
+
+TEST(Sampler, DrawsFromTheDistributionThatSortingGives) {
+  constexpr int kDraws = 20000;
+  const Logits logits = noise(1500);
+  for (const SamplingSettings& settings : std::vector<SamplingSettings>{{},
+                                                                        {.temperature = 0.5F, .top_k = 7},
+                                                                        {.top_k = 900},
+                                                                        {.top_p = 0.6F},
+                                                                        {.min_p = 0.1F},
+                                                                        {1.5F, 40, 0.8F, 0.15F}}) {
+    std::vector<int> counts(logits.size());
+    for (const TokenId token : tokens_of(draw(settings, logits, kDraws))) ++counts[token];
+    const std::vector<double> expected = probabilities(settings, logits);
+    for (std::size_t token = 0; token < logits.size(); ++token) {
+      const double mean = expected[token] * kDraws;
+      ASSERT_NEAR(counts[token], mean, mean == 0 ? 0 : 5 * std::sqrt(mean) + 3) << token;
+    }
+  }
+}
+
+TEST(Sampler, EverySettingThatLeavesOneTokenTakesTheLowestIdOfATie) {
+  Logits logits(1000);
+  logits[900] = logits[300] = 1;
+  for (const SamplingSettings& settings :
+       std::vector<SamplingSettings>{{.temperature = 0}, {.top_k = 1}, {.top_p = 0}}) {
+    EXPECT_EQ(tokens_of(draw(settings, logits, 30)), std::vector<TokenId>(30, 300));
+  }
+}
+
+TEST(Sampler, ADrawDependsOnTheSeedAndThePositionAlone) {
+  const Logits logits(500);
+  const std::vector<TokenId> tokens = tokens_of(draw({.seed = 7}, logits, 20));
+  EXPECT_EQ(tokens_of(draw({.seed = 7}, logits, 18, {5, 5, 5})), std::vector(tokens.begin() + 2, tokens.end()));
+  EXPECT_NE(tokens_of(draw({.seed = 8}, logits, 20)), tokens);
+}
+
+TEST(Sampler, EachPenaltyHasItsUsualMeaning) {
+  const Logits logits{3, 2.5F, -1};
+  EXPECT_EQ(tokens_of(draw({.temperature = 0, .repetition_penalty = 2}, logits, 3)), (std::vector{1, 0, 0}));
+  EXPECT_EQ(tokens_of(draw({.temperature = 0, .presence_penalty = 1}, logits, 4)), (std::vector{0, 1, 0, 0}));
+  EXPECT_EQ(tokens_of(draw({.temperature = 0, .frequency_penalty = 1}, logits, 4)), (std::vector{0, 1, 0, 1}));
+}
+
+TEST(Sampler, LogprobsAreTheModelsOwn) {
+  const Logits logits = noise(3000);
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit);
+  const TokenLogprobs drawn = draw({.temperature = 0.3F, .logit_bias = {{5, 100.0F}}, .logprobs = 20}, logits, 1)[0];
+  EXPECT_EQ(drawn.token, 5);
+  EXPECT_NEAR(drawn.logprob, logits[5] - std::log(total), 1e-5);
+  ASSERT_EQ(drawn.top.size(), 20);
+  for (int rank = 0; rank < 20; ++rank) EXPECT_EQ(drawn.top[rank].token, ranked(logits)[rank]);
+}
+
+}  // namespace
+}  // namespace braid::test
