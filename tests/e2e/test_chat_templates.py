@@ -37,14 +37,18 @@ TEMPLATES = [
     "  {% if true %}\n a\n  {% endif %}\n b {#- c -#}  d {{- ' e ' -}} \n f\n  {%+ if 1 +%}\n g{% endif %}\n\n",
     "a\r\n  {# c #}\r\nb {% raw %}\n{{ x }} {% if %}\n  {% endraw %}\n{{ '}}' }}{{ {'a': {'b': 1}}['a'] }}",
     r"""{{ 'a\n\t\\\'\x41\u00e9\101' "b" }}{{ 1_000 }} {{ 1.5e3 }} {{ rows.0.n }} {{ (1,) }} {{ () }}""",
-    "{{ 7 // 2 }} {{ -7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 2 ** 10 }} {{ 7.5 // 2 }} {{ 1 + 2 * 3 ~ 4 if 0 else -2 ** 2 }}",
-    "{{ 1 < 2 <= 2 }} {{ 1 == 1.0 }} {{ not 1 in [2] }} {{ 'a' not in 'bc' }} {{ 0 or 'x' }} {{ 1 and [] }} {{ 1 if 0 }}",
+    "{{ 7 // 2 }} {{ -7 // 2 }} {{ -7 % 3 }} {{ 7 / 2 }} {{ 2 ** 10 }} {{ 7.5 // 2 }}"
+    " {{ 1 + 2 * 3 ~ 4 if 0 else -2 ** 2 }}",
+    "{{ 1 < 2 <= 2 }} {{ 1 == 1.0 }} {{ not 1 in [2] }} {{ 'a' not in 'bc' }} {{ 0 or 'x' }}"
+    " {{ 1 and [] }} {{ 1 if 0 }}",
     "{{ 'ab' * 2 }} {{ [1] * 2 + [3] }} {{ '%s=%d %.2f%%' % ('a', 2, 1.005) }} {{ '{}{x}{{'.format(1, x='y') }}",
-    "{{ text[2] }}{{ text[-2] }}|{{ text[2:7] }}|{{ text[::-1] }}|{{ rows[1:] }}|{{ rows[9] }}|{{ rows[-9::2]|length }}",
+    "{{ text[2] }}{{ text[-2] }}|{{ text[2:7] }}|{{ text[::-1] }}|{{ rows[1:] }}|{{ rows[9] }}"
+    "|{{ rows[-9::2]|length }}",
     "{{ mixed }} {{ mixed.z|string }} {{ none }} {{ missing }} {{ missing|length }} {{ rows[2].extra is none }}",
     "{{ mixed|tojson }} {{ mixed|tojson(indent=2) }} {{ mixed|tojson(ensure_ascii=true, sort_keys=true) }}",
     "{{ text|tojson(ensure_ascii=true) }} {{ rows|tojson(separators=(',', ':')) }} {{ {1: [], none: 2}|tojson }}",
-    "{{ text|trim }}|{{ text.lstrip() }}|{{ text.rstrip('\n🙂 ') }}|{{ text|upper }}|{{ text|length }}|{{ 'a bC'|title }}",
+    "{{ text|trim }}|{{ text.lstrip() }}|{{ text.rstrip('\n🙂 ') }}|{{ text|upper }}"
+    "|{{ text|length }}|{{ 'a bC'|title }}",
     "{{ text.split() }} {{ 'a,b,,c'.split(',') }} {{ 'a b  c '.split(none, 1) }} {{ 'a.b.c'.rsplit('.', 1) }}",
     "{{ text.replace('l', 'L', 2) }} {{ text.find('w') }} {{ text.count('l') }} {{ text.endswith(('x', '\n')) }}",
     "{{ 'a\n\nb\r\nc'.splitlines() }} {{ 'a\n\nb'|indent(2) }} {{ 'a\nb'|indent(first=true) }} {{ '<a&\"'|e }}",
@@ -55,11 +59,15 @@ TEMPLATES = [
     "{{ missing|default('d') }} {{ ''|default('d', true) }} {{ none|default('d') }} {{ mixed.get('no', 1) }}",
     "{% for v in [none, true, 1, 1.5, 'a', [], {}, missing] %}{{ [v is none, v is true, v is boolean, v is number,"
     " v is integer, v is string, v is mapping, v is iterable, v is sequence, v is not defined] }}{% endfor %}",
-    "{% for r in rows if r.n > 1 %}{{ loop.index }}/{{ loop.length }} {{ loop.previtem }} {{ loop.nextitem is defined }}"
-    "{% for k, v in r|items %}{{ loop.first }}{{ k }}{{ loop.cycle('x', 'y') }}{% endfor %}{{ loop.last }}{% endfor %}",
-    "{% for i in range(9, 0, -2) %}{% if i == 7 %}{% continue %}{% elif i < 4 %}{% break %}{% endif %}{{ i }}{% endfor %}"
+    "{% for r in rows if r.n > 1 %}{{ loop.index }}/{{ loop.length }} {{ loop.previtem }}"
+    " {{ loop.nextitem is defined }}"
+    "{% for k, v in r|items %}{{ loop.first }}{{ k }}{{ loop.cycle('x', 'y') }}{% endfor %}"
+    "{{ loop.last }}{% endfor %}",
+    "{% for i in range(9, 0, -2) %}{% if i == 7 %}{% continue %}{% elif i < 4 %}{% break %}"
+    "{% endif %}{{ i }}{% endfor %}"
     "{% for i in missing %}a{% else %}none{% endfor %}",
-    "{% set x = 1 %}{% set ns = namespace(y=1) %}{% for i in [1, 2] %}{{ x }}{% set x = x + 1 %}{% set ns.y = ns.y + i %}"
+    "{% set x = 1 %}{% set ns = namespace(y=1) %}{% for i in [1, 2] %}{{ x }}{% set x = x + 1 %}"
+    "{% set ns.y = ns.y + i %}"
     "{% endfor %}{{ x }}{{ ns.y }}{% set a, b = 1, 2 %}{{ b }}{% with x = 5 %}{{ x }}{% endwith %}{{ x }}",
     "{% set ns = namespace(n=0) %}{% macro m(a, b=a) %}{% set ns.n = ns.n + 1 %} {{ a }}{{ b }}"
     "{{ m(a - 1) if a }}{% endmacro %}{{ m(2)|trim }}{{ m(0, b=7) }}{{ ns.n }}",
