@@ -30,8 +30,10 @@ PIECES = [
 ]
 QWEN = json.loads((Path(__file__).parent.parent / "fixtures/models/llama/tokenizer.json").read_text())
 QWEN_PATTERN = QWEN["pre_tokenizer"]["pretokenizers"][0]["pattern"]["Regex"]
-LLAMA3_PATTERN = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
+LLAMA3_PATTERN = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
 
 
 def random_texts(seed, count):
