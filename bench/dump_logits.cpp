@@ -1,4 +1,4 @@
-// dump_logits MODEL DTYPE TOKENS_FILE OUT_FILE, for quality.py. Each line of TOKENS_FILE is a sequence of ids. The
+// dump_logits MODEL WEIGHTS TOKENS_FILE OUT_FILE, for quality.py. Each line of TOKENS_FILE is a sequence of ids. The
 // output has f32 logits for the second half of each, less its last token: the rows that llama-perplexity scores.
 #include <fstream>
 #include <iostream>
@@ -7,10 +7,12 @@
 #include <sstream>
 
 #include "base/machine.h"
+#include "checkpoint/formats.h"
 #include "checkpoint/load.h"
 #include "checkpoint/match.h"
-#include "checkpoint/safetensors.h"
 #include "executor/forward_pass.h"
+#include "kernels/choose.h"
+#include "library/source.h"
 #include "models/registry.h"
 
 namespace {
@@ -28,13 +30,18 @@ StepPlan plan_whole(std::vector<TokenId> tokens, const ArenaLayout& layout) {
   return plan;
 }
 
-void dump(const std::filesystem::path& folder, DType dtype, std::istream& input, std::ostream& output) {
-  Model model = describe_model(Config::read(folder / "config.json"), dtype);
-  const Checkpoint checkpoint = open_safetensors(folder);
+void dump(const std::filesystem::path& path, const std::string& weights_kind, std::istream& input,
+          std::ostream& output) {
+  const DType dtype = weights_kind == "float32" ? DType::kFloat32 : DType::kAuto;
+  const std::unique_ptr<ModelSource> source = ModelSource::open(path);
+  Model model = describe_model(source->config(), dtype);
+  const Checkpoint checkpoint = source->checkpoint();
   model.adopt_head(checkpoint);
-  match_tensors(model.list_weights(), checkpoint);
+  const WeightList list = model.list_weights();
+  match_tensors(list, checkpoint);
+  choose_formats(list, dtype, weights_kind == "4bit" ? Quantization::k4Bit : Quantization::kAuto, &checkpoint);
   ThreadPool pool(usable_cores());
-  const Mapping weights = load_weights(model.list_weights(), dtype, checkpoint, pool);
+  const Mapping weights = pack_weights(list, checkpoint, kernels::choose_kernel_set().rounding, pool);
   const ArenaLayout layout = plan_arena(model.states());
 
   for (std::string line; std::getline(input, line);) {
@@ -61,10 +68,10 @@ void dump(const std::filesystem::path& folder, DType dtype, std::istream& input,
 }  // namespace
 
 int main(int count, char** arguments) try {
-  if (count != 5) throw std::runtime_error("usage: dump_logits MODEL auto|float32 TOKENS_FILE OUT_FILE");
+  if (count != 5) throw std::runtime_error("usage: dump_logits MODEL 8bit|4bit|float32 TOKENS_FILE OUT_FILE");
   std::ifstream input(arguments[3]);
   std::ofstream output(arguments[4], std::ios::binary);
-  dump(arguments[1], std::string_view(arguments[2]) == "float32" ? DType::kFloat32 : DType::kAuto, input, output);
+  dump(arguments[1], arguments[2], input, output);
   return input.eof() && output.flush() ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

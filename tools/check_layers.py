@@ -20,6 +20,7 @@ LIBRARIES = {
     "simdjson": "simdjson::simdjson",
     "spdlog": "spdlog::spdlog",
     "utf8proc": "PkgConfig::utf8proc",
+    "xxhash": "PkgConfig::xxhash",
 }
 SYSTEM_FOLDERS = {"arpa", "asm", "linux", "net", "netinet", "sys"}
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)')

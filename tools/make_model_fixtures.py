@@ -156,6 +156,17 @@ RECIPES = [
         torch.bfloat16,
         STOP_ON_BOTH,
     ),
+    Recipe(
+        "qwen-moe",
+        sizes(hidden=38, inner=1, layers=2, heads=2, kv_heads=1, vocabulary=307)
+        | qwen(key_heads=2, value_heads=6, key_size=8, value_size=6, conv_width=4)
+        | qwen_rope(head_size=24, fraction=0.25, theta=1e4, sections=[1, 1, 1])
+        | {"architectures": ["Qwen3_5MoeForCausalLM"], "model_type": "qwen3_5_moe_text", "intermediate_size": None}
+        | {"num_experts": 7, "num_experts_per_tok": 3, "moe_intermediate_size": 19}
+        | {"shared_expert_intermediate_size": 35, "tie_word_embeddings": False, "full_attention_interval": 2},
+        torch.bfloat16,
+        STOP_ON_BOTH,
+    ),
 ]
 
 
@@ -248,7 +259,9 @@ def write_checkpoint(folder: Path, recipe: Recipe) -> None:
 
 
 def load_in_f32(source: str | Path) -> Any:
-    model, report = AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32, output_loading_info=True)
+    model, report = AutoModelForCausalLM.from_pretrained(
+        source, dtype=torch.float32, experts_implementation="eager", output_loading_info=True
+    )
     if report["missing_keys"]:
         raise SystemExit(f"{source}: transformers made up {report['missing_keys']}")
     return model

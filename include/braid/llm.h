@@ -73,7 +73,7 @@ class Stream {
 // Any number of threads may use one at once. Failures throw Error. Destroying it cancels its requests.
 class LLM {
  public:
-  // `model` is a folder, or a hub id: "owner/name[@revision]".
+  // `model` is a folder, a GGUF file, or a hub id: "owner/name[@revision][:Q4_K_M]".
   static LLM load(const std::string& model, const LoadOptions& options = {});
   LLM(LLM&&) noexcept;
   LLM& operator=(LLM&&) noexcept;

@@ -12,9 +12,17 @@ namespace braid {
 using TokenId = std::int32_t;
 
 enum class DType {
-  kAuto,      // 8-bit weights (Q8_0) and 16-bit keys and values
-  kBfloat16,  // bfloat16 weights and 16-bit keys and values
+  kAuto,      // 8-bit weights, and 16-bit keys and values
+  kBfloat16,  // weights as they are, and 16-bit keys and values
   kFloat32,   // no weight is rounded; everything is computed and cached in f32
+};
+
+// What float weights become. Those that a GGUF file has quantised are never rounded again.
+enum class Quantization {
+  kAuto,  // as DType says
+  k8Bit,  // Q8_0
+  k4Bit,  // Q4_K_M's mix
+  kNone,
 };
 
 // An option that is not set is chosen from the model and the machine.
@@ -25,6 +33,9 @@ struct LoadOptions {
   std::optional<int> max_batch_tokens;
   std::optional<int> max_model_len;
   bool preallocate = false;  // calls Cache::early_initialization() at load
+  Quantization quantization = Quantization::kAuto;
+  bool keep_packed_weights = true;  // on disk, so that the next start is quick
+  std::string kernels;              // forces a set, such as "avx2"
 };
 
 // A setting that is not set comes from the model's generation config.

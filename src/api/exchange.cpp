@@ -3,6 +3,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/error.h"
+
 namespace braid::api {
 
 struct Exchange::Mailbox {
@@ -19,23 +21,23 @@ struct Exchange::Mailbox {
 
 Exchange::Exchange(Engine& engine, Generation generation, std::function<void()> notify)
     : engine_(engine),
+      prompts_(std::move(generation.prompts)),
+      options_(std::move(generation.options)),
       streams_(generation.streams),
       format_(std::move(generation.format)),
       mailbox_(std::make_shared<Mailbox>()),
-      unfinished_choices_(static_cast<int>(generation.prompts.size()) * generation.options.n) {
-  for (const std::vector<TokenId>& prompt : generation.prompts) engine.check(prompt, generation.options);
+      unfinished_choices_(static_cast<int>(prompts_.size()) * options_.n) {
+  for (const std::vector<TokenId>& prompt : prompts_) {
+    engine.check(prompt, {.max_new_tokens = options_.max_new_tokens});
+    usage_.prompt_tokens += std::ssize(prompt);
+  }
+  const std::int64_t scores = usage_.prompt_tokens * options_.n * (options_.prompt_logprobs.value_or(-1) + 1);
+  if (scores > kMaxPromptLogprobs)
+    fail_field("logprobs", "with 'echo' may ask for {} values in all, found {}", kMaxPromptLogprobs, scores);
   mailbox_->notify = std::move(notify);
   if (!streams_) choices_.resize(unfinished_choices_);
   try {
-    for (std::vector<TokenId>& prompt : generation.prompts) {
-      const int first_index = static_cast<int>(submissions_.size()) * generation.options.n;
-      usage_.prompt_tokens += std::ssize(prompt);
-      submissions_.push_back(
-          engine.submit(std::move(prompt), generation.options, [mailbox = mailbox_, first_index](Output part) {
-            part.index += first_index;
-            mailbox->post(std::move(part));
-          }));
-    }
+    submit_more();
   } catch (...) {
     cancel();
     throw;
@@ -43,6 +45,19 @@ Exchange::Exchange(Engine& engine, Generation generation, std::function<void()> 
 }
 
 Exchange::~Exchange() { cancel(); }
+
+void Exchange::submit_more() {
+  while (submissions_.size() < prompts_.size()) {
+    const int first_index = static_cast<int>(submissions_.size()) * options_.n;
+    const int running = first_index - (static_cast<int>(prompts_.size()) * options_.n - unfinished_choices_);
+    if (running > 0 && running + options_.n > kWindowChoices) return;
+    submissions_.push_back(engine_.submit(std::move(prompts_[submissions_.size()]), options_,
+                                          [mailbox = mailbox_, first_index](Output part) {
+                                            part.index += first_index;
+                                            mailbox->post(std::move(part));
+                                          }));
+  }
+}
 
 void Exchange::cancel() {
   for (const SubmissionId submission : submissions_) engine_.cancel(submission);
@@ -58,19 +73,23 @@ std::string Exchange::poll() {
     parts.swap(mailbox_->parts);
   }
   std::string events = streams_ && !std::exchange(opened_, true) ? format_->opening() : "";
-  for (const Output& part : parts) {
-    // Whoever cancels a request has stopped listening to it, unless that was the engine.
-    if (part.finish_reason == FinishReason::kCancelled)
-      failure_.emplace(ErrorKind::kUnavailable, "the server is stopping");
-    if (part.finish_reason == FinishReason::kError) failure_.emplace(ErrorKind::kSystem, part.error);
-    if (failure_) return streams_ ? events + format_->failure(*failure_) : "";
-    usage_.completion_tokens += std::ssize(part.token_ids);
-    if (part.finish_reason) --unfinished_choices_;
-    if (streams_) {
-      events += format_->events(part);
-    } else {
-      choices_[part.index].append(part);
+  try {
+    for (const Output& part : parts) {
+      // Whoever cancels a request has stopped listening to it, unless that was the engine.
+      if (part.finish_reason == FinishReason::kCancelled) fail(ErrorKind::kUnavailable, "the server is stopping");
+      if (part.finish_reason == FinishReason::kError) throw Error(ErrorKind::kSystem, part.error);
+      usage_.completion_tokens += std::ssize(part.token_ids);
+      if (part.finish_reason) --unfinished_choices_;
+      if (streams_) {
+        events += format_->events(part);
+      } else {
+        choices_[part.index].append(part);
+      }
     }
+    submit_more();
+  } catch (const Error& error) {
+    failure_ = error;
+    return streams_ ? events + format_->failure(error) : "";
   }
   return streams_ && finished() ? events + format_->closing(usage_) : events;
 }

@@ -13,10 +13,15 @@
 
 namespace braid::api {
 
+// So many choices of one request are in the engine at once, so that a long list of prompts shuts nobody out.
+inline constexpr int kWindowChoices = 64;
+// The most logprobs that one request may ask for over its prompts.
+inline constexpr std::int64_t kMaxPromptLogprobs = 1 << 21;
+
 // One thread uses it at a time. Destroying it cancels what is unfinished.
 class Exchange {
  public:
-  // Submits every prompt, or throws and submits none. `notify` is called on the step loop's thread when poll() has
+  // Checks every prompt, and submits the first few. `notify` is called on the step loop's thread when poll() has
   // something to do: once, until the next poll().
   Exchange(Engine& engine, Generation generation, std::function<void()> notify);
   Exchange(const Exchange&) = delete;
@@ -24,6 +29,8 @@ class Exchange {
   ~Exchange();
 
   bool streams() const { return streams_; }
+  // Whether poll() may take long, because one part can hold the logprobs of a whole prompt.
+  bool is_heavy() const { return streams_ && options_.prompt_logprobs.has_value(); }
   // Takes in what has arrived. Returns the events to send, if it streams.
   std::string poll();
   bool finished() const { return unfinished_choices_ == 0 || failure_; }
@@ -34,9 +41,12 @@ class Exchange {
  private:
   struct Mailbox;
 
+  void submit_more();
   void cancel();
 
   Engine& engine_;
+  std::vector<std::vector<TokenId>> prompts_;
+  SamplingOptions options_;
   bool streams_;
   std::unique_ptr<ReplyFormat> format_;
   std::shared_ptr<Mailbox> mailbox_;

@@ -103,8 +103,8 @@ std::vector<TokenId> to_tokens(const Json& list, std::string_view field, int voc
 }
 
 SamplingOptions read_sampling_options(const Json& object, SamplingOptions options) {
-  const auto take = [](auto& setting, auto given) {
-    if (given) setting = *given;
+  const auto take = []<class Value>(std::optional<Value>& setting, std::optional<Value> given) {
+    if (given) setting = given;
   };
   for (const char* key : {"max_new_tokens", "max_tokens", "max_completion_tokens"}) {
     take(options.max_new_tokens, read_integer(object, key));
@@ -119,8 +119,8 @@ SamplingOptions read_sampling_options(const Json& object, SamplingOptions option
   take(options.repetition_penalty, read_number(object, "repetition_penalty"));
   take(options.presence_penalty, read_number(object, "presence_penalty"));
   take(options.frequency_penalty, read_number(object, "frequency_penalty"));
-  take(options.ignore_eos, read_flag(object, "ignore_eos"));
-  take(options.n, read_integer(object, "n"));
+  options.ignore_eos = read_flag(object, "ignore_eos").value_or(options.ignore_eos);
+  options.n = read_integer(object, "n").value_or(options.n);
   if (const Json* biases = read_object(object, "logit_bias")) options.logit_bias = to_logit_bias(*biases);
   if (const Json* stop = find_member(object, "stop")) options.stop = to_stop_strings(*stop);
   return options;

@@ -25,8 +25,10 @@ Generation read_openai_generation(const Json& body) {
   const Json* format = read_object(body, "response_format");
   if (format != nullptr && read_text(*format, "type") != "text")
     fail_field("response_format", "supports only the type \"text\"");
-  if (find_member(body, "generation_config") != nullptr) {
-    fail_field("generation_config", "is not supported; send its settings as fields of the request");
+  for (const char* key : {"generation_config", "stop_token_ids", "min_tokens", "continue_final_message",
+                          "prompt_logprobs", "functions", "use_beam_search"}) {
+    const Json* value = find_member(body, key);
+    if (value != nullptr && !value->empty() && *value != false && *value != 0) fail_field(key, "is not supported");
   }
   return {.options = read_sampling_options(body), .streams = read_flag(body, "stream").value_or(false)};
 }
@@ -43,12 +45,16 @@ OpenAiReply::OpenAiReply(const Json& body, const Names& names, std::string model
 }
 
 std::string OpenAiReply::whole(std::span<const Output> choices, const Usage& usage) {
-  Json list = Json::array();
-  for (const Output& output : choices) list.push_back(full_choice(output, true));
-  Json reply = envelope(names_.whole_object, std::move(list));
+  Json reply = envelope(names_.whole_object, {});
+  reply.erase("choices");
   reply["usage"] = to_json(usage);
   complete_whole(reply);
-  return dump_json(reply);
+  // A choice at a time, since a tree takes several times the memory of its text.
+  std::string text = dump_json(reply);
+  text.replace(text.size() - 1, 1, R"(,"choices":[)");
+  for (const Output& output : choices)
+    text.append(&output == choices.data() ? "" : ",").append(dump_json(full_choice(output, true)));
+  return text.append("]}");
 }
 
 std::string OpenAiReply::events(const Output& part) { return event(chunk(Json::array({full_choice(part, false)}))); }

@@ -1,5 +1,7 @@
 #include "api/service.h"
 
+#include <fmt/ranges.h>
+
 #include <ctime>
 
 #include "api/fields.h"
@@ -34,7 +36,8 @@ Response tokenize(const Json& body, const Engine& engine) {
     tokens =
         engine.tokenizer().encode(*read_text(body, "prompt"), read_flag(body, "add_special_tokens").value_or(true));
   }
-  return {200, dump_json({{"count", tokens.size()}, {"max_model_len", engine.context_tokens()}, {"tokens", tokens}})};
+  return {200, fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}]}})", tokens.size(), engine.context_tokens(),
+                           fmt::join(tokens, ","))};
 }
 
 Response detokenize(const Json& body, const Engine& engine) {

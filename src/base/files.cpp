@@ -1,11 +1,14 @@
 #include "base/files.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
+#include <cstdlib>
 
 #include "base/error.h"
 #include "base/numbers.h"
@@ -32,6 +35,8 @@ void InputFile::inspect() {
     fail(ErrorKind::kBadCheckpoint, "{} is not a regular file", path_.string());
   }
   size_bytes_ = status.st_size;
+  stamp_ = fmt::format("{} {}.{} {}.{}", size_bytes_, status.st_mtim.tv_sec, status.st_mtim.tv_nsec,
+                       status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
 
   constexpr std::string_view kPointer = "version https://git-lfs";
   std::string start(std::min<std::uint64_t>(size_bytes_, kPointer.size()), '\0');
@@ -56,6 +61,21 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
 bool is_present(const std::filesystem::path& path) {
   std::error_code absent;
   return exists(symlink_status(path, absent));
+}
+
+std::string home_folder() {
+  if (const char* home = std::getenv("HOME"); home != nullptr && *home != '\0') return home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? found->pw_dir : ".";
+}
+
+std::filesystem::path user_cache_folder() {
+  const char* const given = std::getenv("XDG_CACHE_HOME");
+  const std::string folder = given != nullptr && *given != '\0' ? given : "~/.cache";
+  return folder.starts_with("~/") ? home_folder() + folder.substr(1) : folder;
 }
 
 std::string read_text_file(const std::filesystem::path& path, std::uint64_t max_bytes) {

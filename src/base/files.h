@@ -19,6 +19,9 @@ class InputFile {
 
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size_bytes() const { return size_bytes_; }
+  int descriptor() const { return descriptor_; }
+  // As of when it was opened. It changes whenever the file does, also if its modification time is put back.
+  const std::string& stamp() const { return stamp_; }
 
   // Fills `into` from `offset`. Any thread may call it.
   void read(std::uint64_t offset, std::span<std::byte> into) const;
@@ -29,10 +32,15 @@ class InputFile {
   std::filesystem::path path_;
   int descriptor_;
   std::uint64_t size_bytes_ = 0;
+  std::string stamp_;
 };
 
 // Also true for a link that leads nowhere, which is a damaged file and not a missing one.
 bool is_present(const std::filesystem::path& path);
+
+std::string home_folder();
+// $XDG_CACHE_HOME, or ~/.cache.
+std::filesystem::path user_cache_folder();
 
 // A whole file of at most `max_bytes`, without its byte order mark.
 std::string read_text_file(const std::filesystem::path& path, std::uint64_t max_bytes);

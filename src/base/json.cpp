@@ -75,6 +75,8 @@ class Builder final : public nlohmann::json_sax<Json> {
   }
 
   bool add(Json value) {
+    if (++values_ > kMaxJsonValues)
+      fail(ErrorKind::kInvalidArgument, "the JSON holds more than {} values", kMaxJsonValues);
     if (levels_.empty()) {
       root_ = std::move(value);
     } else if (Level& level = levels_.back(); level.next++ == level.values.size()) {
@@ -87,6 +89,7 @@ class Builder final : public nlohmann::json_sax<Json> {
 
   Json root_ = Json::object();
   std::vector<Level> levels_;
+  std::size_t values_ = 0;
 };
 
 }  // namespace
@@ -112,6 +115,10 @@ Json read_json_object(const std::filesystem::path& path) {
   } catch (const Error& error) {
     fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), error.what());
   }
+}
+
+Json read_optional_json_object(const std::filesystem::path& path) {
+  return is_present(path) ? read_json_object(path) : Json::object();
 }
 
 const Json* find_member(const Json& object, std::string_view key) {

@@ -11,12 +11,15 @@
 namespace braid {
 
 inline constexpr std::size_t kMaxJsonDepth = 128;
+inline constexpr std::size_t kMaxJsonValues = 1 << 22;
 
 // Takes time in proportion to the text. Skips a byte order mark. Throws kInvalidArgument, with the place.
 Json parse_json(std::string_view text);
 
 // A model's settings file, which must hold an object. Throws kBadCheckpoint.
 Json read_json_object(const std::filesystem::path& path);
+// The same, but an empty object if there is no such file.
+Json read_optional_json_object(const std::filesystem::path& path);
 
 // The member `key` of an object. Null if it is absent or null, or if `object` is no object.
 const Json* find_member(const Json& object, std::string_view key);

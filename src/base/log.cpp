@@ -29,6 +29,8 @@ spdlog::logger& logger() {
 
 void set_log_level(LogLevel level) { logger().set_level(translate(level)); }
 
+bool is_logged(LogLevel level) { return logger().should_log(translate(level)); }
+
 void log_line(LogLevel level, std::string_view message) {
   logger().log(translate(level), spdlog::string_view_t(message.data(), message.size()));
 }

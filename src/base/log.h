@@ -12,6 +12,7 @@ enum class LogLevel { kDebug, kInfo, kWarning, kError };
 
 // Lower levels are dropped. The library starts at kWarning, and the command lowers it.
 void set_log_level(LogLevel level);
+bool is_logged(LogLevel level);
 void log_line(LogLevel level, std::string_view message);
 
 template <class... Args>

@@ -27,6 +27,13 @@ Mapping::Mapping(std::uint64_t size_bytes, std::string_view purpose) : size_byte
   data_ = static_cast<std::byte*>(start);
 }
 
+Mapping::Mapping(const InputFile& file, std::uint64_t size_bytes) : size_bytes_(size_bytes) {
+  void* start = mmap(nullptr, size_bytes, PROT_READ, MAP_SHARED, file.descriptor(), 0);
+  if (start == MAP_FAILED) fail(ErrorKind::kSystem, "cannot map {}: {}", file.path().string(), errno_text(errno));
+  madvise(start, size_bytes, MADV_HUGEPAGE);
+  data_ = static_cast<std::byte*>(start);
+}
+
 Mapping::Mapping(Mapping&& other) noexcept
     : data_(std::exchange(other.data_, nullptr)), size_bytes_(std::exchange(other.size_bytes_, 0)) {}
 

@@ -5,14 +5,18 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/files.h"
+
 namespace braid {
 
-// Zeroed memory that asks for huge pages, and takes up none until it is touched.
+// It asks for huge pages, and takes up no memory until it is touched.
 class Mapping {
  public:
   Mapping() = default;
-  // `purpose` is for the error, which is kSystem.
+  // Zeros. `purpose` is for the error, which is kSystem.
   Mapping(std::uint64_t size_bytes, std::string_view purpose);
+  // The first bytes of a file, read-only.
+  Mapping(const InputFile& file, std::uint64_t size_bytes);
   Mapping(Mapping&& other) noexcept;
   Mapping& operator=(Mapping&& other) noexcept;
   ~Mapping();

@@ -20,7 +20,7 @@ std::string format_bytes(std::uint64_t bytes) {
 std::uint64_t parse_bytes(std::string_view text) {
   double amount = 0;
   const char* const end = text.data() + text.size();
-  const auto [rest, error] = std::from_chars(text.data(), end, amount, std::chars_format::fixed);
+  const auto [rest, error] = std::from_chars(text.data(), text.data() + text.size(), amount, std::chars_format::fixed);
   std::string unit;
   for (const char letter : std::string_view(rest, end)) {
     if (letter != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));

@@ -15,6 +15,10 @@ bool is_whole_between(const Json& value, double low, double high) {
   return number == std::floor(number) && number >= low && number <= high;
 }
 
+bool is_positive(const Json& value) {
+  return value.is_number() && std::isnormal(value.get<float>()) && value.get<double>() > 0;
+}
+
 }  // namespace
 
 Config Config::read(const std::filesystem::path& file) { return {read_json_object(file), file.string()}; }
@@ -22,7 +26,8 @@ Config Config::read(const std::filesystem::path& file) { return {read_json_objec
 Config::Config(Json settings, std::string source)
     : object_(std::make_shared<const Json>(std::move(settings))), source_(std::move(source)) {}
 
-bool Config::has(std::string_view key) const { return find_member(*object_, key) != nullptr; }
+bool Config::has(std::string_view key) const { return raw(key) != nullptr; }
+const Json* Config::raw(std::string_view key) const { return find_member(*object_, key); }
 
 std::optional<Config> Config::section(std::string_view key) const {
   if (!has(key)) return std::nullopt;
@@ -44,9 +49,7 @@ int Config::size_or(std::string_view key, int absent, int most) const { return h
 
 double Config::positive(std::string_view key) const {
   const Json& value = member(key);
-  if (!value.is_number() || !std::isnormal(value.get<float>()) || value.get<double>() < 0) {
-    refuse_value(key, "a number above 0", value);
-  }
+  if (!is_positive(value)) refuse_value(key, "a number above 0", value);
   return value.get<double>();
 }
 
@@ -78,6 +81,13 @@ std::vector<std::string> Config::texts(std::string_view key) const {
     result.push_back(value.get<std::string>());
   }
   return result;
+}
+
+std::vector<double> Config::positives(std::string_view key) const {
+  const Json& list = member(key);
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_positive))
+    refuse_value(key, "a list of numbers above 0", list);
+  return list.get<std::vector<double>>();
 }
 
 std::vector<int> Config::ids(std::string_view key) const {

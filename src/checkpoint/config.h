@@ -14,6 +14,7 @@ namespace braid {
 
 // The longest side of a matrix. It keeps every product of sizes far from overflow.
 inline constexpr int kMaxExtent = 1 << 22;
+inline constexpr int kMaxLayers = 1024;
 
 // One object of a config. A null counts as absent. Every failure is kBadCheckpoint.
 class Config {
@@ -23,6 +24,7 @@ class Config {
   Config(Json settings, std::string source);
 
   bool has(std::string_view key) const;
+  const Json* raw(std::string_view key) const;  // null if it is absent
   std::optional<Config> section(std::string_view key) const;
 
   // A whole number from 1 to `most`.
@@ -35,6 +37,7 @@ class Config {
   std::string text(std::string_view key) const;
   std::string text_or(std::string_view key, std::string_view absent) const;
   std::vector<std::string> texts(std::string_view key) const;
+  std::vector<double> positives(std::string_view key) const;
   // One id or a list of them. Empty if absent.
   std::vector<int> ids(std::string_view key) const;
 

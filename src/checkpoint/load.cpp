@@ -3,112 +3,124 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/byte_progress.h"
+#include "base/log.h"
 #include "kernels/matmul/pack.h"
 
 namespace braid {
 namespace {
 
+using kernels::kGroupInputs;
 using kernels::kPanelOutputs;
-using kernels::WeightFormat;
 
-constexpr std::uint64_t kPrefetchBytes = 8 * kKiB;
+// One thread's memory for the work.
+class Packer {
+ public:
+  explicit Packer(const kernels::RoundingKernels& rounding) : rounding_(rounding) {}
 
-WeightFormat format_for(const Matrix& matrix, DType dtype, const Checkpoint* checkpoint) {
-  if (dtype == DType::kAuto && !matrix.stays_float) return WeightFormat::kQ8;
-  if (dtype == DType::kBfloat16 && !matrix.stays_float) return WeightFormat::kBfloat16;
-  // Widening is exact, so bfloat16 weights give the same results at half the size.
-  const bool is_bfloat16 = checkpoint == nullptr || checkpoint->find(matrix.name)->type == TensorType::kBfloat16;
-  return is_bfloat16 ? WeightFormat::kBfloat16 : WeightFormat::kFloat32;
-}
+  void pack_vector(const Vector& vector, const Tensor& tensor, bool is_final, float* into) {
+    tensor.read_floats(0, tensor.shape[0], stored_, values_);
+    for (std::int64_t i = 0; i < std::ssize(values_); ++i) {
+      float value = values_[i];
+      if (vector.form == Vector::Form::kPlusOne && !is_final) value += 1;
+      if (vector.form == Vector::Form::kNegativeExp && !is_final) value = -std::exp(value);
+      const std::int64_t taps = vector.form == Vector::Form::kTapsFirst ? vector.shape.back() : 1;
+      into[i % taps * vector.shape.front() + i / taps] = value;
+    }
+  }
 
-// Gives each weight its format and its place after `base`, which may be null. Returns the size of all.
-std::uint64_t lay_out(const WeightList& weights, DType dtype, const Checkpoint* checkpoint, const std::byte* base) {
+  void pack_panel(const Matrix& matrix, const Tensor& tensor, int panel, std::byte* into) {
+    const int first = panel * kPanelOutputs, rows = std::min(kPanelOutputs, matrix.outputs - first);
+    if (tensor.type->is_quantized() && tensor.type->format == matrix.format) {
+      tensor.read_rows(first, rows, stored_);
+      return copy_codes(matrix, *tensor.type, rows, into);
+    }
+    tensor.read_floats(first, rows, stored_, values_);
+    if (kernels::block_groups(matrix.format) > 0) return round(matrix, rows, into);
+    padded_.assign(matrix.groups() * kGroupInputs, 0);
+    for (int row = 0; row < rows; ++row) {
+      std::copy_n(&values_[std::size_t{1} * row * matrix.inputs], matrix.inputs, padded_.begin());
+      kernels::pack_floats(matrix.format, padded_.data(), matrix.groups(), row, into);
+    }
+  }
+
+ private:
+  void copy_codes(const Matrix& matrix, const TensorType& type, int rows, std::byte* into) {
+    const auto* stored = reinterpret_cast<const std::uint8_t*>(stored_.data());
+    for (int row = 0; row < rows; ++row) {
+      for (int index = 0; index < matrix.inputs / type.block_elements; ++index, stored += type.block_bytes) {
+        type.decode_block(stored, blocks_[0]);
+        kernels::pack_block(matrix.format, blocks_[0], index, matrix.groups(), row, into);
+      }
+    }
+  }
+
+  void round(const Matrix& matrix, int rows, std::byte* into) {
+    const int width = kernels::block_groups(matrix.format) * kGroupInputs;
+    for (int first = 0; first < matrix.inputs; first += width) {
+      padded_.assign(width * kPanelOutputs, 0);
+      for (int row = 0; row < rows; ++row) {
+        const float* const values = &values_[std::size_t{1} * row * matrix.inputs + first];
+        for (int i = 0, count = std::min(width, matrix.inputs - first); i < count; ++i)
+          padded_[i * kPanelOutputs + row] = values[i];
+      }
+      rounding_.round(matrix.format, padded_.data(), blocks_);
+      for (int row = 0; row < rows; ++row)
+        kernels::pack_block(matrix.format, blocks_[row], first / width, matrix.groups(), row, into);
+    }
+  }
+
+  kernels::RoundingKernels rounding_;
+  std::vector<std::byte> stored_;
+  std::vector<float> values_;
+  std::vector<float> padded_;
+  kernels::RowBlock blocks_[kPanelOutputs] = {};
+};
+
+}  // namespace
+
+std::uint64_t lay_out(const WeightList& weights, const std::byte* base) {
   std::uint64_t end = 0;
   for (Vector* vector : weights.vectors) {
     if (base != nullptr) vector->data = reinterpret_cast<const float*>(base + end);
-    end += round_up<std::uint64_t>(vector->size(), kPanelOutputs) * sizeof(float);
+    end += round_up<std::uint64_t>(element_count(vector->shape), kPanelOutputs) * sizeof(float);
   }
   for (const auto& entry : weights.matrices) {
     std::size_t stride = 0;
     for (Matrix* matrix : entry) {
-      matrix->format = format_for(*matrix, dtype, checkpoint);
       if (base != nullptr) matrix->data = base + end + stride;
       stride += kernels::panel_bytes(matrix->format, matrix->groups());
     }
     for (Matrix* matrix : entry) matrix->panel_stride = stride;
     end += stride * entry.front()->panels();
   }
-  return end + kPrefetchBytes;
+  return end;
 }
 
-struct Buffers {
-  std::vector<std::byte> stored;
-  std::vector<float> values;
-};
-
-void load_vector(const Vector& vector, const Tensor& tensor, Buffers& buffers, float* into) {
-  const std::int64_t size = vector.size();
-  buffers.stored.resize(stored_bytes(tensor.type, size));
-  buffers.values.resize(size);
-  tensor.file->read(tensor.offset, buffers.stored);
-  widen(tensor.type, buffers.stored.data(), size, buffers.values.data());
-  for (std::int64_t i = 0; i < size; ++i) {
-    const float value = buffers.values[i];
-    switch (vector.form) {
-      case Vector::Form::kAsStored:
-        into[i] = value;
-        break;
-      case Vector::Form::kPlusOne:
-        into[i] = 1 + value;
-        break;
-      case Vector::Form::kNegativeExp:
-        into[i] = -std::exp(value);
-        break;
-      case Vector::Form::kTapsFirst:
-        into[i % vector.shape.back() * vector.shape.front() + i / vector.shape.back()] = value;
-        break;
-    }
-  }
-}
-
-void load_panel(const Matrix& matrix, const Tensor& tensor, int panel, Buffers& buffers, std::byte* into) {
-  const int rows = std::min(kPanelOutputs, matrix.outputs - panel * kPanelOutputs);
-  const std::uint64_t row_bytes = stored_bytes(tensor.type, matrix.inputs);
-  buffers.stored.resize(rows * row_bytes);
-  buffers.values.assign(round_up(matrix.inputs, kernels::kGroupInputs), 0);
-  tensor.file->read(tensor.offset + row_bytes * panel * kPanelOutputs, buffers.stored);
-  for (int row = 0; row < rows; ++row) {
-    widen(tensor.type, buffers.stored.data() + row * row_bytes, matrix.inputs, buffers.values.data());
-    kernels::pack_row(matrix.format, buffers.values.data(), matrix.groups(), row, into);
-  }
-}
-
-}  // namespace
-
-std::uint64_t loaded_bytes(const WeightList& weights, DType dtype, const Checkpoint* checkpoint) {
-  return lay_out(weights, dtype, checkpoint, nullptr);
-}
-
-Mapping load_weights(const WeightList& weights, DType dtype, const Checkpoint& checkpoint, ThreadPool& pool) {
-  Mapping memory(loaded_bytes(weights, dtype, &checkpoint), "the weights");
-  lay_out(weights, dtype, &checkpoint, memory.data());
+Mapping pack_weights(const WeightList& weights, const Checkpoint& checkpoint, const kernels::RoundingKernels& rounding,
+                     ThreadPool& pool) {
+  Mapping memory(lay_out(weights, nullptr), "the weights");
+  lay_out(weights, memory.data());
   const auto writable = [&](const void* place) {
     return memory.data() + (static_cast<const std::byte*>(place) - memory.data());
   };
 
-  std::vector<Buffers> buffers(pool.size());
+  std::vector<Packer> packers(pool.size(), Packer(rounding));
   pool.for_each(static_cast<int>(weights.vectors.size()), [&](int index, int thread) {
     const Vector& vector = *weights.vectors[index];
-    load_vector(vector, *checkpoint.find(vector.name), buffers[thread],
-                reinterpret_cast<float*>(writable(vector.data)));
+    packers[thread].pack_vector(vector, *checkpoint.find(vector.name), checkpoint.has_final_vectors,
+                                reinterpret_cast<float*>(writable(vector.data)));
   });
+  ByteProgress progress("Packing the weights", 0, memory.size_bytes(),
+                        is_logged(LogLevel::kInfo) && memory.size_bytes() > kGiB / 4);
   for (const auto& entry : weights.matrices) {
     for (const Matrix* matrix : entry) {
       const Tensor& tensor = *checkpoint.find(matrix->name);
       pool.for_each(matrix->panels(), [&](int panel, int thread) {
-        load_panel(*matrix, tensor, panel, buffers[thread], writable(matrix->panel(panel)));
+        packers[thread].pack_panel(*matrix, tensor, panel, writable(matrix->panel(panel)));
       });
     }
+    progress.update(entry.front()->panel(entry.front()->panels()) - memory.data());
   }
   return memory;
 }

@@ -3,17 +3,19 @@
 
 #include "base/memory.h"
 #include "base/thread_pool.h"
-#include "braid/options.h"
 #include "checkpoint/tensor.h"
 #include "checkpoint/weight.h"
+#include "kernels/rounding/rounding.h"
 
 namespace braid {
 
-// What load_weights() will take. Without a checkpoint, it assumes one in bfloat16.
-std::uint64_t loaded_bytes(const WeightList& weights, DType dtype, const Checkpoint* checkpoint);
+// In all of these, the matrices have their formats.
 
-// Points each weight into the memory that it returns. The tensors have passed match_tensors(). Beside the result, each
-// thread holds one panel at a time.
-Mapping load_weights(const WeightList& weights, DType dtype, const Checkpoint& checkpoint, ThreadPool& pool);
+// Points each weight at its place after `base`, unless that is null. Returns the size of all.
+std::uint64_t lay_out(const WeightList& weights, const std::byte* base);
+
+// Points each weight into the memory that it returns. Beside the result, each thread holds one panel at a time.
+Mapping pack_weights(const WeightList& weights, const Checkpoint& checkpoint, const kernels::RoundingKernels& rounding,
+                     ThreadPool& pool);
 
 }  // namespace braid

@@ -1,5 +1,7 @@
 #include "checkpoint/match.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 
@@ -9,6 +11,17 @@
 namespace braid {
 namespace {
 
+// It names every such type at once, so that the user need try only one other file.
+[[noreturn]] void refuse_type(const Tensor& tensor, const Checkpoint& checkpoint) {
+  std::set<std::string_view> others;
+  for (const auto& [name, other] : checkpoint.tensors) {
+    if (other.type == nullptr && other.type_name != tensor.type_name) others.insert(other.type_name);
+  }
+  tensor.refuse(fmt::format("has the type {}, which is not supported{}{}", tensor.type_name,
+                            others.empty() ? "" : "; nor is ",
+                            printable(fmt::format("{}", fmt::join(others, " or ")), 200)));
+}
+
 void match(const Checkpoint& checkpoint, const std::string& name, const Shape& shape) {
   const Tensor* tensor = checkpoint.find(name);
   if (tensor == nullptr) {
@@ -16,9 +29,9 @@ void match(const Checkpoint& checkpoint, const std::string& name, const Shape& s
          name == kHeadName ? "" : printable(checkpoint.prefix), name,
          name == kHeadName ? ", and the config does not set 'tie_word_embeddings'" : "");
   }
-  if (tensor->type == TensorType::kUnsupported) {
-    tensor->refuse(fmt::format("has the type {}, which is not supported", tensor->type_name));
-  }
+  if (tensor->type == nullptr) refuse_type(*tensor, checkpoint);
+  if (tensor->type->name == kFloat8Name && !tensor->factors.values)
+    tensor->refuse("is FP8, but has no 'weight_scale_inv'");
   if (tensor->shape == shape) return;
   // MLX also shifts the norms, and nothing in the file says so.
   const bool is_mlx = shape.size() == 3 && tensor->shape == Shape{shape[0], shape[2], shape[1]};
@@ -65,8 +78,8 @@ void match_tensors(const WeightList& weights, const Checkpoint& checkpoint) {
 }
 
 bool same_contents(const Tensor& left, const Tensor& right) {
-  if (left.type != right.type || left.type == TensorType::kUnsupported || left.shape != right.shape) return false;
-  const std::uint64_t total = stored_bytes(left.type, Vector{.shape = left.shape}.size());
+  if (left.type != right.type || left.type == nullptr || left.factors.values || left.shape != right.shape) return false;
+  const std::uint64_t total = left.type->bytes_of(element_count(left.shape));
   std::vector<std::byte> ours, theirs;
   for (std::uint64_t done = 0; done < total && ours == theirs; done += ours.size()) {
     ours.resize(std::min(total - done, kMiB));

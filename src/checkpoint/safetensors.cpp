@@ -3,6 +3,7 @@
 #include <simdjson.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/error.h"
@@ -15,7 +16,6 @@ namespace fs = std::filesystem;
 using simdjson::dom::element;
 
 constexpr std::uint64_t kMaxHeaderBytes = 100'000'000;  // the format's own limit
-constexpr std::uint64_t kMaxElements = std::uint64_t{1} << 48;
 constexpr std::size_t kMaxRank = 16;
 constexpr const char* kSingleName = "model.safetensors";
 constexpr const char* kIndexName = "model.safetensors.index.json";
@@ -23,12 +23,6 @@ constexpr const char* kIndexName = "model.safetensors.index.json";
 template <class... Args>
 [[noreturn]] void refuse(const fs::path& path, fmt::format_string<Args...> format, Args&&... args) {
   fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), fmt::format(format, std::forward<Args>(args)...));
-}
-
-TensorType type_named(std::string_view name) {
-  if (name == "F32") return TensorType::kFloat32;
-  if (name == "F16") return TensorType::kFloat16;
-  return name == "BF16" ? TensorType::kBfloat16 : TensorType::kUnsupported;
 }
 
 Shape read_counts(const Tensor& tensor, element entry, const char* key) {
@@ -50,24 +44,49 @@ void read_entry(element entry, std::uint64_t data_start, Tensor& tensor) {
   std::string_view type_name;
   if (entry["dtype"].get(type_name) != simdjson::SUCCESS) tensor.refuse("has no valid 'dtype' in the header");
   tensor.type_name = printable(type_name);
-  tensor.type = type_named(type_name);
+  tensor.type = find_tensor_type(type_name);
+  if (tensor.type != nullptr && tensor.type->is_quantized()) tensor.type = nullptr;
   tensor.shape = read_counts(tensor, entry, "shape");
   const Shape range = read_counts(tensor, entry, "data_offsets");
   if (range.size() != 2 || range[0] > range[1]) tensor.refuse("has no valid 'data_offsets' in the header");
   tensor.offset = data_start + range[0];
-  if (data_start + range[1] > tensor.file->size_bytes()) {
-    refuse(tensor.file->path(), "the file is cut short: it has {} bytes, and tensor '{}' ends at byte {}",
-           tensor.file->size_bytes(), printable(tensor.name, 200), data_start + range[1]);
-  }
-  std::uint64_t elements = 1;
-  for (const std::int64_t extent : tensor.shape) {
-    if (__builtin_mul_overflow(elements, extent, &elements) || elements > kMaxElements) tensor.refuse("is too large");
-  }
+  tensor.check_extent();
   const std::uint64_t bytes = range[1] - range[0];
-  if (tensor.type != TensorType::kUnsupported && bytes != stored_bytes(tensor.type, elements)) {
+  if (tensor.type != nullptr && bytes != tensor.type->bytes_of(element_count(tensor.shape))) {
     tensor.refuse(fmt::format("has {} bytes, but {} of shape {} takes {}", bytes, tensor.type_name,
-                              to_string(tensor.shape), stored_bytes(tensor.type, elements)));
+                              to_string(tensor.shape), tensor.type->bytes_of(element_count(tensor.shape))));
   }
+}
+
+std::vector<Tensor> read_header(const fs::path& path) {
+  const auto file = std::make_shared<const InputFile>(path);
+  std::uint64_t header_bytes = 0;
+  if (file->size_bytes() < sizeof header_bytes)
+    refuse(path, "the file is cut short: it has {} bytes", file->size_bytes());
+  file->read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
+  if (header_bytes > kMaxHeaderBytes) {
+    refuse(path, "not a safetensors file: its header would take {}", format_bytes(header_bytes));
+  }
+  const std::uint64_t data_start = sizeof header_bytes + header_bytes;
+  if (data_start > file->size_bytes()) {
+    refuse(path, "the file is cut short: it has {} bytes, and its header ends at byte {}", file->size_bytes(),
+           data_start);
+  }
+
+  simdjson::padded_string header(header_bytes);
+  file->read(sizeof header_bytes, std::as_writable_bytes(std::span(header.data(), header_bytes)));
+  simdjson::dom::parser parser;
+  simdjson::dom::object entries;
+  if (parser.parse(header).get(entries) != simdjson::SUCCESS) refuse(path, "its header is not a JSON object");
+  std::vector<Tensor> tensors;
+  for (const auto [name, entry] : entries) {
+    if (name == "__metadata__") continue;
+    Tensor tensor{.name = std::string(name), .file = file};
+    read_entry(entry, data_start, tensor);
+    tensors.push_back(std::move(tensor));
+  }
+  check_no_overlap(tensors);
+  return tensors;
 }
 
 // The tensors that the index places in each shard.
@@ -96,7 +115,7 @@ std::vector<Tensor> read_shards(const fs::path& index) {
   for (auto& [shard, names] : read_index(index)) {
     const fs::path path = index.parent_path() / shard;
     if (!is_present(path)) refuse(index, "it names the shard '{}', which is missing", printable(shard, 200));
-    for (Tensor& tensor : read_safetensors_header(path)) {
+    for (Tensor& tensor : read_header(path)) {
       if (names.erase(tensor.name) != 0) tensors.push_back(std::move(tensor));
     }
     // Saving a fine-tune drops the draft head, and may keep the old index.
@@ -119,54 +138,82 @@ std::string find_prefix(const std::vector<Tensor>& tensors, const std::string& s
   return *shortest;
 }
 
-}  // namespace
-
-std::vector<Tensor> read_safetensors_header(const fs::path& path) {
-  const auto file = std::make_shared<const InputFile>(path);
-  std::uint64_t header_bytes = 0;
-  if (file->size_bytes() < sizeof header_bytes)
-    refuse(path, "the file is cut short: it has {} bytes", file->size_bytes());
-  file->read(0, std::as_writable_bytes(std::span(&header_bytes, 1)));
-  if (header_bytes > kMaxHeaderBytes) {
-    refuse(path, "not a safetensors file: its header would take {}", format_bytes(header_bytes));
+void attach_factors(Tensor& tensor, Tensor factors, Float8Block block) {
+  Shape expected = tensor.shape;
+  if (expected.size() < 2) tensor.refuse("has scales, but is no matrix");
+  expected.back() = divide_up<std::int64_t>(expected.back(), block.columns);
+  expected.end()[-2] = divide_up<std::int64_t>(expected.end()[-2], block.rows);
+  if (factors.type == nullptr || factors.shape != expected) {
+    factors.refuse(fmt::format("must be floats of the shape {}, found {} of {}", to_string(expected), factors.type_name,
+                               to_string(factors.shape)));
   }
-  const std::uint64_t data_start = sizeof header_bytes + header_bytes;
-  if (data_start > file->size_bytes()) {
-    refuse(path, "the file is cut short: it has {} bytes, and its header ends at byte {}", file->size_bytes(),
-           data_start);
-  }
-
-  simdjson::padded_string header(header_bytes);
-  file->read(sizeof header_bytes, std::as_writable_bytes(std::span(header.data(), header_bytes)));
-  simdjson::dom::parser parser;
-  simdjson::dom::object entries;
-  if (parser.parse(header).get(entries) != simdjson::SUCCESS) refuse(path, "its header is not a JSON object");
-  std::vector<Tensor> tensors;
-  for (const auto [name, entry] : entries) {
-    if (name == "__metadata__") continue;
-    Tensor tensor{.name = std::string(name), .file = file};
-    read_entry(entry, data_start, tensor);
-    tensors.push_back(std::move(tensor));
-  }
-  return tensors;
+  tensor.factors = {std::make_shared<const Tensor>(std::move(factors)), block.rows, block.columns};
 }
 
-Checkpoint open_safetensors(const fs::path& folder) {
+// Joins each FP8 matrix with its scales, and cuts fused experts into a matrix each.
+void add_all(std::map<std::string, Tensor> tensors, Float8Block block, Checkpoint& checkpoint) {
+  constexpr std::array<std::string_view, 3> kParts{"gate_proj", "up_proj", "down_proj"};
+  for (auto& [name, tensor] : tensors) {
+    if (tensor.type_name == kFloat8Name) {
+      if (auto factors = tensors.extract(name + "_scale_inv"))
+        attach_factors(tensor, std::move(factors.mapped()), block);
+    }
+    const std::string owner = name.substr(0, name.rfind('.'));
+    if (name.starts_with("layers.") && name.ends_with(".experts.gate_up_proj")) {
+      checkpoint.add_experts(owner, tensor, std::span(kParts).first(2));
+    } else if (name.starts_with("layers.") && name.ends_with(".experts.down_proj")) {
+      checkpoint.add_experts(owner, tensor, std::span(kParts).last(1));
+    } else {
+      checkpoint.add(name, std::move(tensor));
+    }
+  }
+}
+
+}  // namespace
+
+bool has_safetensors(const fs::path& folder) {
+  return is_present(folder / kSingleName) || is_present(folder / kIndexName);
+}
+
+Float8Block read_float8_block(const Config& config) {
+  std::optional<Config> settings = config.section("quantization_config");
+  if (!settings && config.has("text_config")) settings = config.section("text_config")->section("quantization_config");
+  if (!settings) return {};
+  if (const std::string method = settings->text_or("quant_method", "unnamed"); method != "fp8") {
+    std::string capitals = printable(method);
+    std::ranges::transform(capitals, capitals.begin(), [](unsigned char letter) { return std::toupper(letter); });
+    settings->refuse(
+        "quant_method",
+        fmt::format(
+            "is \"{}\", and braid does not run {} checkpoints. Use the original model with --quantization 4bit, "
+            "its FP8 version, or a GGUF file such as owner/name-GGUF:Q4_K_M",
+            printable(method), capitals));
+  }
+  if (!settings->has("weight_block_size")) return {};
+  const std::vector<int> sides = settings->ids("weight_block_size");
+  if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) settings->refuse("weight_block_size", "must be two sizes");
+  return {sides[0], sides[1]};
+}
+
+Checkpoint open_safetensors(const fs::path& folder, Float8Block block) {
   const bool is_single = is_present(folder / kSingleName);
-  if (!is_single && !is_present(folder / kIndexName)) {
+  if (!has_safetensors(folder)) {
     refuse(folder, "there are no weights: expected {} or {}", kSingleName, kIndexName);
   }
   const fs::path source = folder / (is_single ? kSingleName : kIndexName);
-  std::vector<Tensor> tensors = is_single ? read_safetensors_header(source) : read_shards(source);
+  std::vector<Tensor> tensors = is_single ? read_header(source) : read_shards(source);
 
   Checkpoint checkpoint{.source = source.string(), .prefix = find_prefix(tensors, source)};
+  std::map<std::string, Tensor> named;
   for (Tensor& tensor : tensors) {
-    const bool is_head = tensor.name.ends_with(kHeadName) && tensor.name.find("mtp.") == std::string::npos;
+    const std::size_t head = tensor.name.find(kHeadName);
+    const bool is_head = head != std::string::npos && tensor.name.find("mtp.") == std::string::npos;
     if (!is_head && !tensor.name.starts_with(checkpoint.prefix)) continue;
-    const std::string name = is_head ? kHeadName : tensor.name.substr(checkpoint.prefix.size());
-    if (checkpoint.tensors.contains(name)) tensor.refuse("is there twice");
-    checkpoint.tensors.emplace(name, std::move(tensor));
+    const std::string name = tensor.name.substr(is_head ? head : checkpoint.prefix.size());
+    if (named.contains(name)) tensor.refuse("is there twice");
+    named.emplace(name, std::move(tensor));
   }
+  add_all(std::move(named), block, checkpoint);
   return checkpoint;
 }
 

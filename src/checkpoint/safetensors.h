@@ -2,16 +2,25 @@
 #pragma once
 
 #include <filesystem>
-#include <vector>
 
+#include "checkpoint/config.h"
 #include "checkpoint/tensor.h"
 
 namespace braid {
 
-// Every tensor of one file. Throws kBadCheckpoint.
-std::vector<Tensor> read_safetensors_header(const std::filesystem::path& path);
+// How many rows and columns of an FP8 matrix share a factor.
+struct Float8Block {
+  int rows = 128;
+  int columns = 128;
+};
 
-// Reads model.safetensors, or else the shards that its index names, and no other file. Throws kBadCheckpoint.
-Checkpoint open_safetensors(const std::filesystem::path& folder);
+bool has_safetensors(const std::filesystem::path& folder);
+
+// Both throw kBadCheckpoint.
+
+// It refuses a `quantization_config` for anything else.
+Float8Block read_float8_block(const Config& config);
+// Reads model.safetensors, or else the shards that its index names, and no other file.
+Checkpoint open_safetensors(const std::filesystem::path& folder, Float8Block block = {});
 
 }  // namespace braid

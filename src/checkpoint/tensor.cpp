@@ -2,45 +2,144 @@
 
 #include <fmt/ranges.h>
 
-#include <cstring>
+#include <algorithm>
+#include <numeric>
 
 #include "base/error.h"
-#include "base/half.h"
 
 namespace braid {
 namespace {
 
-template <float (*kToFloat)(std::uint16_t)>
-void widen_halves(const std::byte* stored, std::int64_t count, float* values) {
-  for (std::int64_t i = 0; i < count; ++i) {
-    std::uint16_t bits = 0;
-    std::memcpy(&bits, stored + 2 * i, sizeof bits);
-    values[i] = kToFloat(bits);
-  }
-}
+constexpr std::uint64_t kMaxElements = std::uint64_t{1} << 48;
+
+std::int64_t row_elements(const Shape& shape) { return element_count({shape.begin() + 1, shape.end()}); }
 
 }  // namespace
 
 std::string to_string(const Shape& shape) { return fmt::format("[{}]", fmt::join(shape, ", ")); }
 
-std::uint64_t stored_bytes(TensorType type, std::uint64_t count) {
-  return count * (type == TensorType::kFloat32 ? 4 : 2);
-}
-
-void widen(TensorType type, const std::byte* stored, std::int64_t count, float* values) {
-  BRAID_CHECK(type != TensorType::kUnsupported);
-  if (type == TensorType::kFloat32) std::memcpy(values, stored, count * sizeof(float));
-  if (type == TensorType::kFloat16) widen_halves<half_to_float>(stored, count, values);
-  if (type == TensorType::kBfloat16) widen_halves<bfloat16_to_float>(stored, count, values);
+std::int64_t element_count(const Shape& shape) {
+  return std::accumulate(shape.begin(), shape.end(), std::int64_t{1}, std::multiplies());
 }
 
 void Tensor::refuse(std::string_view complaint) const {
   fail(ErrorKind::kBadCheckpoint, "{}: tensor '{}' {}", file->path().string(), printable(name, 200), complaint);
 }
 
+void Tensor::check_extent() const {
+  std::uint64_t bound = 1;
+  for (const std::int64_t extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(bound, std::max<std::int64_t>(extent, 1), &bound) ||
+        bound > kMaxElements) {
+      refuse("is too large");
+    }
+  }
+  if (type == nullptr) return;
+  if ((shape.empty() ? 1 : shape.back()) % type->block_elements != 0) {
+    refuse(fmt::format("has the shape {}, but a row of {} needs a multiple of {}", to_string(shape), type_name,
+                       type->block_elements));
+  }
+  const std::uint64_t bytes = type->bytes_of(element_count(shape));
+  if (offset > file->size_bytes() || bytes > file->size_bytes() - offset) {
+    fail(ErrorKind::kBadCheckpoint, "{}: the file is cut short: it has {} bytes, and tensor '{}' has {} from byte {}",
+         file->path().string(), file->size_bytes(), printable(name, 200), bytes, offset);
+  }
+}
+
+Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {
+  if (shape.empty() || first + count > shape[0] || (shape.size() == 1 && type != nullptr && type->is_quantized())) {
+    refuse(fmt::format("has the shape {}, which lacks the {} rows that the config's sizes give", to_string(shape),
+                       first + count));
+  }
+  Tensor view = *this;
+  view.shape[0] = count;
+  if (type != nullptr) view.offset += type->bytes_of(first * row_elements(shape));
+  view.factors.first_row += first;
+  return view;
+}
+
+Tensor Tensor::at(std::int64_t index) const {
+  Tensor view = rows(index, 1);
+  view.shape.erase(view.shape.begin());
+  view.factors.first_row = 0;
+  if (factors.values) view.factors.values = std::make_shared<const Tensor>(factors.values->at(index));
+  return view;
+}
+
+void Tensor::read_rows(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored) const {
+  const std::int64_t elements = row_elements(shape);
+  stored.resize(type->bytes_of(count * elements));
+  if (alternating_head_size == 0) return file->read(offset + type->bytes_of(first * elements), stored);
+  const std::uint64_t row_bytes = type->bytes_of(elements);
+  for (std::int64_t row = first; row < first + count; ++row) {
+    const std::int64_t inside = row % alternating_head_size, half = alternating_head_size / 2;
+    const std::int64_t place = row - inside + inside % half * 2 + inside / half;
+    file->read(offset + place * row_bytes, std::span(stored).subspan((row - first) * row_bytes, row_bytes));
+  }
+}
+
+void Tensor::read_floats(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored,
+                         std::vector<float>& values) const {
+  const std::int64_t columns = row_elements(shape);
+  read_rows(first, count, stored);
+  values.resize(count * columns);
+  type->widen(stored.data(), std::ssize(values), values.data());
+  if (!factors.values) return;
+  std::vector<float> scales;
+  for (std::int64_t row = 0; row < count; ++row) {
+    const std::int64_t place = factors.first_row + first + row;
+    if (row == 0 || place % factors.block_rows == 0)
+      factors.values->read_floats(place / factors.block_rows, 1, stored, scales);
+    float* value = &values[row * columns];
+    for (std::int64_t block = 0; block < std::ssize(scales); ++block) {
+      for (std::int64_t left = std::min<std::int64_t>(factors.block_columns, columns - block * factors.block_columns);
+           left > 0; --left) {
+        *value++ *= scales[block];
+      }
+    }
+  }
+}
+
+void check_no_overlap(const std::vector<Tensor>& tensors) {
+  std::vector<const Tensor*> sorted;
+  for (const Tensor& tensor : tensors) {
+    if (tensor.type != nullptr && element_count(tensor.shape) > 0) sorted.push_back(&tensor);
+  }
+  std::ranges::stable_sort(sorted, {}, &Tensor::offset);
+  const auto overlaps = [](const Tensor* first, const Tensor* next) {
+    return first->offset + first->type->bytes_of(element_count(first->shape)) > next->offset;
+  };
+  if (const auto found = std::ranges::adjacent_find(sorted, overlaps); found != sorted.end()) {
+    (*found)->refuse(fmt::format("overlaps '{}', so the header is damaged", printable(found[1]->name, 200)));
+  }
+}
+
 const Tensor* Checkpoint::find(std::string_view name) const {
   const auto found = tensors.find(name);
   return found == tensors.end() ? nullptr : &found->second;
+}
+
+bool Checkpoint::is_quantized() const {
+  return std::ranges::any_of(
+      tensors, [](const auto& entry) { return entry.second.type != nullptr && entry.second.type->is_quantized(); });
+}
+
+void Checkpoint::add(const std::string& name, Tensor tensor) {
+  if (tensors.contains(name)) tensor.refuse("is there twice");
+  if (tensors.size() == kMaxTensors) tensor.refuse(fmt::format("is one more than the limit of {}", kMaxTensors));
+  tensors.emplace(name, std::move(tensor));
+}
+
+void Checkpoint::add_experts(const std::string& name, const Tensor& stack, std::span<const std::string_view> parts) {
+  if (stack.shape.size() != 3 || stack.shape[0] > kMaxExperts || stack.shape[1] % std::ssize(parts) != 0) {
+    stack.refuse(fmt::format("has the shape {}, which is no stack of experts", to_string(stack.shape)));
+  }
+  const std::int64_t rows = stack.shape[1] / std::ssize(parts);
+  for (std::int64_t expert = 0; expert < stack.shape[0]; ++expert) {
+    for (std::int64_t part = 0; part < std::ssize(parts); ++part) {
+      add(fmt::format("{}.{}.{}.weight", name, expert, parts[part]), stack.at(expert).rows(part * rows, rows));
+    }
+  }
 }
 
 }  // namespace braid

@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/files.h"
+#include "checkpoint/tensor_types.h"
 
 namespace braid {
 
@@ -15,37 +17,66 @@ using Shape = std::vector<std::int64_t>;
 
 // "[2048, 1024]".
 std::string to_string(const Shape& shape);
+std::int64_t element_count(const Shape& shape);
 
-enum class TensorType { kFloat32, kFloat16, kBfloat16, kUnsupported };
-
-// The bytes of `count` consecutive elements.
-std::uint64_t stored_bytes(TensorType type, std::uint64_t count);
-// Turns `count` consecutive elements into floats, exactly.
-void widen(TensorType type, const std::byte* stored, std::int64_t count, float* values);
-
-// Its bytes lie inside its file, unless its type is not supported.
+// If its type is known, it has passed check_extent().
 struct Tensor {
+  // One factor for each block of rows and columns, as FP8 has.
+  struct Factors {
+    std::shared_ptr<const Tensor> values;
+    int block_rows = 0;
+    int block_columns = 0;
+    std::int64_t first_row = 0;  // of this tensor, in the one that the factors were made for
+  };
+
   std::string name;  // in the file
   std::string type_name;
-  TensorType type = TensorType::kUnsupported;
+  const TensorType* type = nullptr;
   Shape shape;
   std::shared_ptr<const InputFile> file;
   std::uint64_t offset = 0;
+  Factors factors;
+  // If not 0: within each head of this size, the rows of the two halves alternate.
+  int alternating_head_size = 0;
 
   // Throws kBadCheckpoint: the file, the tensor's name, and then `complaint`.
   [[noreturn]] void refuse(std::string_view complaint) const;
+  // Throws unless its size is sane and its bytes lie inside its file.
+  void check_extent() const;
+
+  // Views of a part of its first axis: some rows, and one index without that axis.
+  Tensor rows(std::int64_t first, std::int64_t count) const;
+  Tensor at(std::int64_t index) const;
+
+  // Of its first axis, in the model's order.
+  void read_rows(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored) const;
+  void read_floats(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored,
+                   std::vector<float>& values) const;
 };
 
-// The text model's tensors, by the names that follow the prefix: "layers.0.mlp.up_proj.weight", "lm_head.weight".
+// Throws if two of one file share bytes, which would let a small file ask for any amount of memory.
+void check_no_overlap(const std::vector<Tensor>& tensors);
+
+// The text model's tensors, by transformers' names after the prefix: "layers.0.mlp.up_proj.weight", "lm_head.weight".
 struct Checkpoint {
-  std::string source;  // for messages
-  std::string prefix;  // the same
+  std::string source;  // a file, for messages and to tell checkpoints apart
+  std::string prefix;  // for messages
   std::map<std::string, Tensor, std::less<>> tensors;
+  // Its norms already hold their 1, and its decay rates their exponential.
+  bool has_final_vectors = false;
 
   const Tensor* find(std::string_view name) const;
+  bool is_quantized() const;
+  // Throws if the name is taken.
+  void add(const std::string& name, Tensor tensor);
+  // `stack` is [expert, rows, columns], and its rows are shared equally by `parts`, such as "gate_proj" and "up_proj".
+  // `name` is what comes before the experts' numbers.
+  void add_experts(const std::string& name, const Tensor& stack, std::span<const std::string_view> parts);
 };
 
 inline constexpr const char* kEmbeddingName = "embed_tokens.weight";
 inline constexpr const char* kHeadName = "lm_head.weight";
+inline constexpr int kMaxExperts = 4096;
+inline constexpr std::size_t kMaxTensors = 1 << 19;
 
 }  // namespace braid

@@ -13,10 +13,19 @@ namespace braid {
 
 // Stored as [outputs, inputs].
 struct Matrix {
+  // How much rounding it can take.
+  enum class Role {
+    kPlain,
+    kSensitive,  // at 4 bits, it gets 6 in some layers
+    kHead,       // at 4 bits, it gets 6
+    kFloat,      // too small to matter, and too sensitive to round
+  };
+
   std::string name;
   int outputs = 0;
   int inputs = 0;
-  bool stays_float = false;  // too small to matter, and too sensitive to round
+  Role role = Role::kPlain;
+  bool is_in_finer_layer = false;
 
   kernels::WeightFormat format{};
   const std::byte* data = nullptr;
@@ -41,8 +50,6 @@ struct Vector {
   Form form = Form::kAsStored;
 
   const float* data = nullptr;
-
-  std::int64_t size() const;
 };
 
 // In the order in which a step reads them, which is also their order in memory.

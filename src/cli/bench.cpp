@@ -2,98 +2,118 @@
 
 #include <algorithm>
 #include <chrono>
-#include <functional>
 #include <latch>
 #include <random>
 
 #include "base/error.h"
 #include "base/json.h"
+#include "cli/bench_profile.h"
+#include "executor/model_executor.h"
 #include "library/load.h"
 
 namespace braid::cli {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr int kShortPromptTokens = 8;
 
-class Bench {
- public:
-  explicit Bench(Engine& engine) : engine_(engine) {}
-
-  double prefill_rate(int tokens) {
-    const Clock::time_point start = Clock::now();
-    return tokens / std::chrono::duration<double>(run(1, tokens, 1).back() - start).count();
-  }
-
-  // From when the last request has its first token, until the end.
-  double decode_rate(int requests, int tokens) {
-    const std::vector<Clock::time_point> times = run(requests, kShortPromptTokens, tokens + 1);
-    return static_cast<double>(times.size() - 1) / std::chrono::duration<double>(times.back() - times.front()).count();
-  }
-
- private:
-  // When each token came, from the last first token on.
-  std::vector<Clock::time_point> run(int requests, int prompt_tokens, int new_tokens) {
-    if (prompt_tokens > engine_.context_tokens() - new_tokens) {
-      fail(ErrorKind::kInvalidArgument,
-           "a test needs {} + {} tokens, and the context holds {}; lower --prompt-tokens or --new-tokens",
-           prompt_tokens, new_tokens, engine_.context_tokens());
-    }
-    const SamplingOptions options{
-        .max_new_tokens = new_tokens, .temperature = 0.7F, .top_k = 20, .top_p = 1, .seed = 0, .ignore_eos = true};
-    std::vector<Clock::time_point> times;
-    std::string error;
-    std::latch unfinished(requests);
-    for (int request = 0; request < requests; ++request) {
-      std::vector<TokenId> prompt(prompt_tokens);
-      for (TokenId& token : prompt) token = static_cast<TokenId>(random_() % engine_.vocab_size());
-      engine_.submit(std::move(prompt), options, [&, is_first = true](const Output& part) mutable {
-        if (std::exchange(is_first, false)) times.clear();
-        times.push_back(Clock::now());
-        if (!part.error.empty()) error = part.error;
-        if (part.finish_reason) unfinished.count_down();
-      });
-    }
-    unfinished.wait();
-    if (!error.empty()) fail(ErrorKind::kSystem, "{}", error);
-    return times;
-  }
-
-  Engine& engine_;
-  std::mt19937 random_;
+struct Test {
+  const char* key;
+  std::string title;
+  int requests;
+  std::int64_t prompt_tokens;
+  std::int64_t decode_tokens;  // after the first token; if it is 0, the prompt is what is measured
 };
+
+struct Moment {
+  std::chrono::steady_clock::time_point time;
+  Profile profile;
+};
+
+struct Measurement {
+  Moment start, end;
+  std::int64_t tokens = 0;
+
+  double seconds() const { return std::chrono::duration<double>(end.time - start.time).count(); }
+  double rate() const { return static_cast<double>(tokens) / seconds(); }
+};
+
+void check_fit(const Test& test, const LoadedModel& model) {
+  const std::int64_t tokens = test.prompt_tokens + test.decode_tokens + 1;
+  if (tokens > model.engine->context_tokens() || test.requests > kMaxRunningSequences ||
+      test.requests * model.executor->layout().blocks_for(tokens) > model.engine->stats().total_blocks) {
+    fail(ErrorKind::kInvalidArgument,
+         "the test \"{}\" needs {} tokens for each request, which the context or --cache-memory does not hold",
+         test.title, tokens);
+  }
+}
+
+// Decode is measured from when the last request has its first token.
+Measurement measure(const Test& test, const LoadedModel& model, std::mt19937& random) {
+  const auto now = [&] { return Moment{std::chrono::steady_clock::now(), model.executor->profile()}; };
+  const SamplingOptions options{.max_new_tokens = test.decode_tokens + 1,
+                                .temperature = 0.7F,
+                                .top_k = 20,
+                                .top_p = 1,
+                                .seed = 0,
+                                .ignore_eos = true};
+  Measurement result{.start = now()};
+  std::string error;
+  std::latch unfinished(test.requests);
+  for (int request = 0; request < test.requests; ++request) {
+    std::vector<TokenId> prompt(test.prompt_tokens);
+    for (TokenId& token : prompt) token = static_cast<TokenId>(random() % model.engine->vocab_size());
+    model.engine->submit(std::move(prompt), options, [&, is_first = true](const Output& part) mutable {
+      result.end = now();
+      result.tokens += test.decode_tokens > 0 ? 1 : test.prompt_tokens;
+      if (std::exchange(is_first, false) && test.decode_tokens > 0) result = {result.end};
+      if (!part.error.empty()) error = part.error;
+      if (part.finish_reason) unfinished.count_down();
+    });
+  }
+  unfinished.wait();
+  if (!error.empty()) fail(ErrorKind::kSystem, "{}", error);
+  return result;
+}
 
 }  // namespace
 
 int bench(const BenchCommand& command) {
-  if (command.requests > kMaxRunningSequences)
-    fail(ErrorKind::kInvalidArgument, "--requests may be at most {}", kMaxRunningSequences);
   const LoadedModel model = load_model(command.model, command.load);
-  Bench bench(*model.engine);
-  bench.decode_rate(command.requests, 1);  // touches the memory that the tests use
-
   const int prompt_tokens = std::min(command.prompt_tokens, model.engine->context_tokens() - 1);
-  struct Test {
-    const char* key;
-    std::string title;
-    std::function<double()> measure;
-  };
+  const int depth = std::max(command.depth, kShortPromptTokens);
   const std::vector<Test> tests{
-      {"prefill", fmt::format("prefill, {} tokens", prompt_tokens), [&] { return bench.prefill_rate(prompt_tokens); }},
-      {"decode", "decode, one request", [&] { return bench.decode_rate(1, command.new_tokens); }},
-      {"batched_decode", fmt::format("batched decode, {} requests", command.requests),
-       [&] { return bench.decode_rate(command.requests, command.new_tokens); }},
+      {"prefill", fmt::format("prefill, {} tokens", prompt_tokens), 1, prompt_tokens, 0},
+      {"decode", "decode, one request", 1, depth, command.new_tokens},
+      {"batched_decode", fmt::format("batched decode, {} requests", command.requests), command.requests,
+       kShortPromptTokens, command.new_tokens},
   };
+  for (const Test& test : tests) check_fit(test, model);
+  std::mt19937 random;
+  measure({"", "", command.requests, kShortPromptTokens, 1}, model, random);  // touches the memory that the tests use
+
   Json report;
+  const std::optional<Work> limits =
+      command.profile ? measure_limits(model.executor->kernel_set(), model.executor->threads()) : std::nullopt;
+  if (limits && !command.json) {
+    const auto billions = [](std::uint64_t rate) { return static_cast<double>(rate) / 1e9; };
+    fmt::print("limits: {:.1f} GB/s of memory; {:.0f}, {:.0f} and {:.0f} GMAC/s for 8-bit, 4-bit and float weights\n\n",
+               billions(limits->memory_bytes), billions(limits->wide_multiplies), billions(limits->narrow_multiplies),
+               billions(limits->float_multiplies));
+  }
   for (const Test& test : tests) {
-    std::vector<double> rates(command.repeats);
-    std::ranges::generate(rates, test.measure);
-    std::ranges::sort(rates);
-    const double median = (rates[(rates.size() - 1) / 2] + rates[rates.size() / 2]) / 2;
-    report[fmt::format("{}_tokens_per_second", test.key)] = median;
+    std::vector<Measurement> runs(command.repeats);
+    std::ranges::generate(runs, [&] { return measure(test, model, random); });
+    std::ranges::sort(runs, {}, &Measurement::rate);
+    const Measurement& median = runs[(runs.size() - 1) / 2];
+    report[fmt::format("{}_tokens_per_second", test.key)] = median.rate();
     if (!command.json)
-      fmt::print("{:<30}{:>9.1f} tokens/s  ({:.1f} to {:.1f})\n", test.title, median, rates.front(), rates.back());
+      fmt::print("{:<30}{:>9.1f} tokens/s  ({:.1f} to {:.1f})\n", test.title, median.rate(), runs.front().rate(),
+                 runs.back().rate());
+    if (command.profile) {
+      const Json& profile = report[fmt::format("{}_profile", test.key)] =
+          report_profile(median.start.profile, median.end.profile, median.seconds(), limits);
+      if (!command.json) print_profile(profile);
+    }
     std::fflush(stdout);
   }
   if (command.json) fmt::print("{}\n", report.dump(2));

@@ -14,6 +14,8 @@ struct BenchCommand {
   int new_tokens = 64;      // --new-tokens: what each request of the decode tests generates
   int requests = 16;        // --requests: how many the batched test runs at once
   int repeats = 3;          // --repeats: the median is reported
+  int depth = 0;            // --depth: the prompt of the one-request decode test
+  bool profile = false;     // --profile
   bool json = false;        // --json
 };
 

@@ -21,8 +21,9 @@ LoadedModel load_named_or_default(const GenerateCommand& command) {
     return load_model(command.model.value_or(kDefaultModel), command.load);
   } catch (const Error& error) {
     if (command.model || error.kind() != ErrorKind::kDownloadRefused) throw;
-    log(LogLevel::kWarning, "the hub refused the default model {}, so {} is used instead. The reason: {}",
-        kDefaultModel, kFallbackModel, error.what());
+    log(LogLevel::kWarning,
+        "the default model {} was refused or cannot be reached, so {} is used instead. The reason: {}", kDefaultModel,
+        kFallbackModel, error.what());
   }
   return load_model(kFallbackModel, command.load);
 }
@@ -130,7 +131,6 @@ class Run {
 }  // namespace
 
 int generate(const GenerateCommand& command) {
-  check_options(command.sampling, std::numeric_limits<int>::max());  // all that needs no model, before one is loaded
   RowSource source(command);
   OutputFile output(command.output, source.descriptor());
   const LoadedModel model = load_named_or_default(command);

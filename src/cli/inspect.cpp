@@ -6,7 +6,9 @@
 #include "base/json.h"
 #include "base/machine.h"
 #include "checkpoint/hub/locate.h"
+#include "checkpoint/match.h"
 #include "library/memory_plan.h"
+#include "library/source.h"
 #include "models/registry.h"
 
 namespace braid::cli {
@@ -49,7 +51,7 @@ void print_json(const Model& model, const MemoryPlan& plan) {
   fmt::print("{}\n", report.dump(2));
 }
 
-void print_text(const Model& model, const MemoryPlan& plan, DType dtype) {
+void print_text(const Model& model, const MemoryPlan& plan) {
   fmt::print("{}: {} layers, a context of {} tokens\n\n", model.type, model.layers.size(), plan.max_model_len);
   constexpr const char* kRow = "{:>5}  {:<16}  {:<9}  {:<7}  {:<11}  {:<16}  {}\n";
   fmt::print(kRow, "layer", "type", "state", "dtype", "retention", "shape", "size");
@@ -62,7 +64,7 @@ void print_text(const Model& model, const MemoryPlan& plan, DType dtype) {
                  format_bytes(state.bytes()));
     }
   }
-  fmt::print("\nWeights:      {}, {}\n", format_bytes(plan.weight_bytes), describe_weights(dtype));
+  fmt::print("\nWeights:      {}, {}\n", format_bytes(plan.weight_bytes), plan.weight_formats);
   fmt::print("Per token:    {}\n", format_bytes(plan.declared_bytes(Retention::kEveryToken)));
   fmt::print("Per request:  {}, whatever its length\n", format_bytes(plan.declared_bytes(Retention::kFixed)));
   fmt::print("Cache:        {} (--cache-memory), which {}\n\n", format_bytes(plan.arena_bytes()),
@@ -77,13 +79,20 @@ void print_text(const Model& model, const MemoryPlan& plan, DType dtype) {
 }  // namespace
 
 int inspect(const InspectCommand& command) {
-  Model model =
-      describe_model(Config::read(hub::locate(command.model, hub::Need::kConfig) / "config.json"), command.load.dtype);
-  const MemoryPlan plan = plan_memory(model, nullptr, command.load, available_memory_bytes());
+  const std::filesystem::path path = hub::locate(command.model, hub::Need::kConfig);
+  const std::unique_ptr<ModelSource> source = ModelSource::open(path);
+  Model model = describe_model(source->config(), command.load.dtype);
+  std::optional<Checkpoint> checkpoint;
+  if (!std::filesystem::is_directory(path)) {  // a GGUF file's types decide what its weights take
+    checkpoint = source->checkpoint();
+    match_tensors(model.list_weights(), *checkpoint);
+  }
+  const MemoryPlan plan =
+      plan_memory(model, checkpoint ? &*checkpoint : nullptr, command.load, available_memory_bytes());
   if (command.json) {
     print_json(model, plan);
   } else {
-    print_text(model, plan, command.load.dtype);
+    print_text(model, plan);
   }
   return 0;
 }

@@ -16,16 +16,18 @@
 #include "base/utf8.h"
 #include "braid/version.h"
 #include "cli/bench.h"
+#include "cli/cache.h"
 #include "cli/generate.h"
 #include "cli/inspect.h"
 #include "cli/serve.h"
+#include "engine/request.h"
 
 namespace braid::cli {
 namespace {
 
 constexpr int kFailureStatus = 1, kUsageStatus = 2;
 constexpr int kMaxThreads = 1024;
-constexpr const char* kModelHelp = "A folder, or a hub id: owner/name[@revision]";
+constexpr const char* kModelHelp = "A folder, a GGUF file, or a hub id: owner/name[@revision][:Q4_K_M]";
 
 using Reader = std::function<void(const std::string&)>;
 using Words = std::vector<std::string>;
@@ -107,6 +109,11 @@ void add_load_options(CLI::App& app, LoadOptions& load) {
     load.dtype =
         choose<DType>(text, {{"auto", DType::kAuto}, {"bfloat16", DType::kBfloat16}, {"float32", DType::kFloat32}});
   });
+  model.option("--quantization", "KIND", "8bit (the default), 4bit or none", [&](const auto& text) {
+    using enum Quantization;
+    load.quantization = choose<Quantization>(
+        text, {{"8bit", k8Bit}, {"4bit", k4Bit}, {"none", kNone}, {"bnb-8bit", k8Bit}, {"bnb-4bit", k4Bit}});
+  });
   model.option("--cache-memory", "SIZE", "Memory for the states of all requests, such as 2GiB",
                [&](const auto& text) { load.cache_memory_bytes = parse_bytes(text); });
   model.option("--max-model-len", "N", "The most tokens of a prompt and its answer (default: the model's)",
@@ -114,6 +121,10 @@ void add_load_options(CLI::App& app, LoadOptions& load) {
   model.option("--max-batch-tokens", "N", "The most tokens in one step", number<int>(load.max_batch_tokens, 1));
   model.option("--threads", "N", "Threads that compute (default: one a core)",
                number<int>(load.threads, 1, kMaxThreads));
+  model.option("--kernels", "SET", "Force avx512-vnni, avx-vnni, avx2, arm-dotprod or portable", name(load.kernels));
+  app.add_flag_callback(
+         "--no-weight-cache", [&load] { load.keep_packed_weights = false; }, "Keep no packed weights on disk")
+      ->group(model.heading);
   model.flag("--preallocate", "Allocate the whole cache at start-up", load.preallocate);
   Section{app, "Options"}.option("--log-level", "LEVEL", "debug, info (the default), warning or error", [](auto& text) {
     using enum LogLevel;
@@ -222,8 +233,7 @@ void add_transformers_options(CLI::App& app, LoadOptions& load) {
   hidden.option("--reasoning", "", "", [](const std::string& text) {
     if (text != "auto") refuse("only auto is supported; send enable_thinking in a request's chat_template_kwargs");
   });
-  constexpr std::array<std::pair<const char*, const char*>, 4> kUnsupported = {{
-      {"--quantization", "weights are 8-bit unless --dtype says otherwise"},
+  constexpr std::array<std::pair<const char*, const char*>, 3> kUnsupported = {{
       {"--chat-template-kwargs", "send chat_template_kwargs with each request"},
       {"--default-seed", "send a seed with each request"},
       {"--decision-config", "there is no /v1/systemone"},
@@ -273,8 +283,22 @@ CLI::App* add_bench(CLI::App& parent, BenchCommand& command) {
   count("--new-tokens", "What each request of the decode tests generates", command.new_tokens);
   count("--requests", "How many requests the batched test runs at once", command.requests);
   count("--repeats", "Runs of each test; the median is reported", command.repeats);
+  options.option("--depth", "N", "Tokens of context before the decode of one request", number<int>(command.depth, 0));
+  options.flag("--profile", "Show the time of each operation, beside this machine's limits", command.profile);
   options.flag("--json", "Print JSON", command.json);
   add_load_options(app, command.load);
+  return &app;
+}
+
+CLI::App* add_cache(CLI::App& parent, CacheCommand& command) {
+  CLI::App& app = *parent.add_subcommand("cache", "List or clear the packed weights that are kept on disk");
+  const Section options{app, "Options"};
+  options.option("ACTION", "", "list (the default) or clear", [&](const std::string& text) {
+    command.clears |= choose<bool>(text, {{"list", false}, {"clear", true}});
+  });
+  options.option("MODEL", "", "Only this model's", name(command.model));
+  options.flag("--clear", "The same as clear", command.clears);
+  options.flag("--json", "Print JSON", command.json);
   return &app;
 }
 
@@ -286,16 +310,18 @@ std::function<int()> parse(Words words) {
   ServeCommand to_serve;
   InspectCommand to_inspect;
   BenchCommand to_bench;
+  CacheCommand to_cache;
   const CLI::App* generating = add_generate(app, to_generate);
   const CLI::App* serving = add_serve(app, to_serve);
   const CLI::App* inspecting = add_inspect(app, to_inspect);
   add_bench(app, to_bench);
+  const CLI::App* caching = add_cache(app, to_cache);
   app.require_subcommand(1)->footer("'braid COMMAND --help' lists a command's options.");
 
-  if (words.empty()) refuse("expected a command: generate, serve, inspect or bench");
+  if (words.empty()) refuse("expected a command: generate, serve, inspect, bench or cache");
   if (!words[0].starts_with('-') &&
       app.get_subcommands([&](const CLI::App* command) { return command->check_name(words[0]); }).empty()) {
-    refuse("expected generate, serve, inspect or bench, found '{}'", printable(words[0]));
+    refuse("expected generate, serve, inspect, bench or cache, found '{}'", printable(words[0]));
   }
   // Inside a command, CLI11 takes "--" for the end of that command.
   Words literals;
@@ -311,6 +337,7 @@ std::function<int()> parse(Words words) {
 
   if (generating->parsed()) {
     take_positionals(to_generate, generating->remaining(), literals);
+    check_options(to_generate.sampling, std::numeric_limits<int>::max());  // all that needs no model
     return [to_generate] { return generate(to_generate); };
   }
   if (serving->parsed()) {
@@ -318,6 +345,7 @@ std::function<int()> parse(Words words) {
     return [to_serve] { return serve(to_serve); };
   }
   if (inspecting->parsed()) return [to_inspect] { return inspect(to_inspect); };
+  if (caching->parsed()) return [to_cache] { return cache(to_cache); };
   return [to_bench] { return bench(to_bench); };
 }
 

@@ -5,7 +5,6 @@
 #include <limits>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/json.h"
 #include "engine/request.h"
 
@@ -69,13 +68,16 @@ std::vector<TokenId> read_eos_tokens(const Json& config) {
 GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,
                                             const Tokenizer& tokenizer) {
   const std::filesystem::path path = folder / "generation_config.json";
-  const Json config = is_present(path) ? read_json_object(path) : Json::object();
+  return parse_generation_defaults(read_optional_json_object(path), path, config_eos, tokenizer);
+}
 
+GenerationDefaults parse_generation_defaults(const Json& config, const std::string& source,
+                                             std::span<const TokenId> config_eos, const Tokenizer& tokenizer) {
   GenerationDefaults defaults;
   try {
     defaults = {read_sampling(config, tokenizer.size()), read_eos_tokens(config)};
   } catch (const Error& error) {
-    fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), error.what());
+    fail(ErrorKind::kBadCheckpoint, "{}: {}", source, error.what());
   }
 
   std::vector<TokenId>& eos = defaults.eos_tokens;

@@ -17,5 +17,7 @@ struct GenerationDefaults {
 // Reads the folder's generation_config.json, if there is one. Throws kBadCheckpoint, with the file and the key.
 GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,
                                             const Tokenizer& tokenizer);
+GenerationDefaults parse_generation_defaults(const Json& config, const std::string& source,
+                                             std::span<const TokenId> config_eos, const Tokenizer& tokenizer);
 
 }  // namespace braid

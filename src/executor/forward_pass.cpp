@@ -5,7 +5,7 @@
 namespace braid {
 
 ScratchNeed ForwardPass::scratch_need(const Model& model) {
-  ScratchNeed largest = projection_need(model.hidden_size());
+  ScratchNeed largest = operand_need(model.hidden_size());
   largest.fixed_bytes = ScratchNeed::rows_of({model.vocab_size()}).row_bytes * kMaxLogitRows;
   for (const Layer& layer : model.layers) {
     for (const auto& sublayer : layer.sublayers) largest = largest | sublayer->scratch_need();
@@ -48,13 +48,13 @@ Rows ForwardPass::run(const StepPlan& plan, std::span<const int> wanted) const {
 
 Rows ForwardPass::logits(Rows hidden) const {
   const Rows output = workspace_.take_rows(hidden.count, model_.vocab_size());
-  project(workspace_, hidden, &model_.final_norm, {{model_.head(), output}});
+  project(workspace_, hidden, &model_.final_norm, {{&model_.head(), output}}, Operation::kHead);
   return output;
 }
 
 Rows ForwardPass::angles_of(const StepPlan& plan) const {
   const Rows angles = workspace_.take_rows(static_cast<int>(plan.tokens.size()), 2 * model_.rope.pairs());
-  workspace_.for_each_row(angles.count, [&](int row, int /*thread*/) {
+  workspace_.for_each_row(Operation::kOther, angles.count, [&](int row, int /*thread*/) {
     const Span& span = *std::prev(std::ranges::upper_bound(plan.spans, row, {}, &Span::first_row));
     model_.rope.angles(span.position + row - span.first_row, angles[row]);
   });

@@ -2,19 +2,17 @@
 
 #include <algorithm>
 
-#include "checkpoint/load.h"
-
 namespace braid {
 
-ModelExecutor::ModelExecutor(Model model, const Checkpoint& checkpoint, const Options& options)
+ModelExecutor::ModelExecutor(Model model, Mapping weights, const Options& options)
     : model_(std::move(model)),
       layout_(plan_arena(model_.states())),
       pool_(options.threads),
+      weights_(std::move(weights)),
       arena_(options.block_count * layout_.block_bytes, "the cache (--cache-memory)"),
       workspace_(options.kernel_set, pool_,
                  ForwardPass::scratch_need(model_).total_bytes(options.max_batch_tokens, options.threads)),
       forward_(model_, layout_, arena_.data(), workspace_) {
-  weights_ = load_weights(model_.list_weights(), options.dtype, checkpoint, pool_);
   for (int thread = 0; thread < options.threads; ++thread) {
     sampling_scratch_.emplace_back(options.kernel_set.logits, model_.vocab_size());
   }
@@ -33,7 +31,7 @@ StepResult ModelExecutor::run(const StepPlan& plan) {
   for (int first = 0; first < hidden.count; first += kMaxLogitRows) {
     const Workspace::Scope scope(workspace_);
     const Rows logits = forward_.logits(hidden.slice(first, std::min(kMaxLogitRows, hidden.count - first)));
-    workspace_.for_each(logits.count, [&](int row, int thread) {
+    workspace_.for_each(Operation::kSampling, logits.count, [&](int row, int thread) {
       Reading& reading = readings_[first + row];
       Sampler& sampler = samplers_.at(plan.spans[reading.span].sequence);
       const std::span<float> values(logits[row], logits.width);

@@ -18,15 +18,14 @@ namespace braid {
 class ModelExecutor final : public Executor {
  public:
   struct Options {
-    DType dtype = DType::kAuto;
     kernels::KernelSet kernel_set;
     int threads = 1;
     int max_batch_tokens = 0;
     std::int64_t block_count = 0;
   };
 
-  // Loads the model's weights, which have passed match_tensors(), and maps the arena without touching it.
-  ModelExecutor(Model model, const Checkpoint& checkpoint, const Options& options);
+  // The model's weights point into `weights`. It maps the arena without touching it.
+  ModelExecutor(Model model, Mapping weights, const Options& options);
 
   void open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) override;
   void close(SequenceId sequence) override;
@@ -34,6 +33,11 @@ class ModelExecutor final : public Executor {
 
   // Any thread may populate it, also during a step.
   const Mapping& arena() const { return arena_; }
+  const ArenaLayout& layout() const { return layout_; }
+  const kernels::KernelSet& kernel_set() const { return workspace_.kernels(); }
+  int threads() const { return pool_.size(); }
+  // Only between steps.
+  const Profile& profile() const { return workspace_.profile(); }
 
  private:
   // What one row of logits is for.

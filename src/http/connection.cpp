@@ -178,8 +178,23 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
 
   // While a write waits for a slow reader, output stays with the exchange, where it is smaller.
   void pump() {
+    missed_notice_ = true;
     if (!exchange_ || !sending_.empty()) return;
-    std::string events = exchange_->poll();
+    if (!exchange_->is_heavy()) return deliver(exchange_->poll());
+    missed_notice_ = false;
+    offload(
+        [exchange = std::move(exchange_)]() mutable {
+          std::string events = exchange->poll();
+          return std::pair(std::move(exchange), std::move(events));
+        },
+        [](HttpConnection& self, auto polled) {
+          self.exchange_ = std::move(polled.first);
+          self.deliver(std::move(polled.second));
+          if (self.missed_notice_) self.pump();
+        });
+  }
+
+  void deliver(std::string events) {
     call_.usage = exchange_->usage();
     if (!exchange_->streams()) {
       if (exchange_->finished())
@@ -268,6 +283,7 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   Phase phase_ = Phase::kReading;
   bool is_reading_ = false;
   bool is_last_ = false;
+  bool missed_notice_ = false;  // while a worker had the exchange
   std::array<char, kReadBytes> incoming_{};
   boost::beast::flat_buffer inbox_;
   std::optional<wire::request_parser<wire::string_body>> parser_;

@@ -11,6 +11,8 @@
 #include "kernels/delta/delta.h"
 #include "kernels/logits/logits.h"
 #include "kernels/matmul/matmul.h"
+#include "kernels/peak/peak.h"
+#include "kernels/rounding/rounding.h"
 #include "kernels/rows/rows.h"
 
 namespace braid::kernels {
@@ -18,17 +20,16 @@ namespace braid::kernels {
 struct KernelSet {
   const char* name;
   MatmulKernels matmul;
+  RoundingKernels rounding;
   RowKernels rows;
   ConvKernels conv;
   DeltaKernels delta;
   AttentionKernels attention;
   LogitKernels logits;
+  PeakKernels peak{};
 };
 
 // The sets that this processor can run, fastest first. The last is "portable": the plain twins of the others.
 std::vector<KernelSet> supported_kernel_sets();
-
-// The set that the environment variable BRAID_KERNELS names, or else the fastest.
-KernelSet choose_kernel_set();
 
 }  // namespace braid::kernels

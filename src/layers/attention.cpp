@@ -10,7 +10,8 @@ Attention::Attention(RmsNorm norm, const std::string& name, const Settings& sett
       norm_(std::move(norm)),
       query_(name + ".q_proj", shape_.query_heads * query_stride_, settings.hidden_size, settings.has_bias),
       key_(name + ".k_proj", shape_.kv_heads * shape_.head_size, settings.hidden_size, settings.has_bias),
-      value_(name + ".v_proj", shape_.kv_heads * shape_.head_size, settings.hidden_size, settings.has_bias),
+      value_(name + ".v_proj", shape_.kv_heads * shape_.head_size, settings.hidden_size, settings.has_bias,
+             Matrix::Role::kSensitive),
       output_(name + ".o_proj", settings.hidden_size, shape_.query_heads * shape_.head_size, settings.has_bias) {
   if (!settings.head_norms) return;
   query_norm_ = settings.head_norms->make(name + ".q_norm", shape_.head_size);
@@ -27,7 +28,7 @@ void Attention::list_weights(WeightList& list) {
 ScratchNeed Attention::scratch_need() const {
   return ScratchNeed::rows_of(
              {query_.matrix.outputs, key_.matrix.outputs, value_.matrix.outputs, output_.matrix.inputs}) +
-         (projection_need(query_.matrix.inputs) | projection_need(output_.matrix.inputs) |
+         (operand_need(query_.matrix.inputs) | operand_need(output_.matrix.inputs) |
           PagedAttention::scratch_need(shape_));
 }
 
@@ -39,7 +40,7 @@ void Attention::run(const Step& step) const {
   const Rows keys = workspace.take_rows(count, key_.matrix.outputs);
   const Rows values = workspace.take_rows(count, value_.matrix.outputs);
   const Rows heads = workspace.take_rows(count, output_.matrix.inputs);
-  project(workspace, step.hidden, &norm_, {{query_, queries}, {key_, keys}, {value_, values}});
+  project(workspace, step.hidden, &norm_, {{&query_, queries}, {&key_, keys}, {&value_, values}});
 
   {
     const Workspace::Scope scope(workspace);
@@ -61,14 +62,14 @@ void Attention::run(const Step& step) const {
   }
 
   if (query_stride_ > size) {
-    workspace.for_each_row(count, [&](int row, int /*thread*/) {
+    workspace.for_each_row(Operation::kAttention, count, [&](int row, int /*thread*/) {
       for (int head = 0; head < shape_.query_heads; ++head) {
         float* const output = heads[row] + head * size;
         kernels.gate_sigmoid(output, queries[row] + head * query_stride_ + size, size, output);
       }
     });
   }
-  project(workspace, heads, nullptr, {{output_, step.hidden, true}});
+  project(workspace, heads, nullptr, {{&output_, step.hidden, true}});
 }
 
 }  // namespace braid

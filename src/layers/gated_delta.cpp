@@ -24,17 +24,14 @@ GatedDelta::GatedDelta(RmsNorm norm, const std::string& name, const Settings& se
     : settings_(settings),
       norm_(std::move(norm)),
       head_norm_(NormStyle{norm_.epsilon}.make(name + ".norm", settings.value_size)),
-      mixed_(name + ".in_proj_qkv", settings.channels(), settings.hidden_size),
+      mixed_(name + ".in_proj_qkv", settings.channels(), settings.hidden_size, false, Matrix::Role::kSensitive),
       gate_(name + ".in_proj_z", settings.value_heads * settings.value_size, settings.hidden_size),
-      strength_(name + ".in_proj_b", settings.value_heads, settings.hidden_size),
-      interval_(name + ".in_proj_a", settings.value_heads, settings.hidden_size),
+      strength_(name + ".in_proj_b", settings.value_heads, settings.hidden_size, false, Matrix::Role::kFloat),
+      interval_(name + ".in_proj_a", settings.value_heads, settings.hidden_size, false, Matrix::Role::kFloat),
       output_(name + ".out_proj", settings.hidden_size, settings.value_heads * settings.value_size),
       taps_{name + ".conv1d.weight", {settings.channels(), 1, settings.taps}, Vector::Form::kTapsFirst},
       decay_rates_{name + ".A_log", {settings.value_heads}, Vector::Form::kNegativeExp},
-      interval_biases_{name + ".dt_bias", {settings.value_heads}} {
-  strength_.matrix.stays_float = true;
-  interval_.matrix.stays_float = true;
-}
+      interval_biases_{name + ".dt_bias", {settings.value_heads}} {}
 
 void GatedDelta::list_weights(WeightList& list) {
   for (Vector* vector : {&norm_.weights, &taps_, &decay_rates_, &interval_biases_, &head_norm_.weights})
@@ -53,7 +50,7 @@ ScratchNeed GatedDelta::scratch_need() const {
   const int heads = settings_.value_heads;
   return ScratchNeed::rows_of({settings_.channels(), output_.matrix.inputs, heads, heads}) +
          ScratchNeed{.thread_bytes = Rows::stride_for(chunk_floats()) * sizeof(float)} +
-         (projection_need(settings_.hidden_size) | projection_need(output_.matrix.inputs));
+         (operand_need(settings_.hidden_size) | operand_need(output_.matrix.inputs));
 }
 
 void GatedDelta::run(const Step& step) const {
@@ -63,17 +60,20 @@ void GatedDelta::run(const Step& step) const {
                          workspace.take_rows(count, output_.matrix.inputs), workspace.take_rows(count, heads),
                          workspace.take_rows(count, heads)};
   project(workspace, step.hidden, &norm_,
-          {{strength_, rows.strengths}, {interval_, rows.intervals}, {mixed_, rows.mixed}, {gate_, rows.gates}});
+          {{&strength_, rows.strengths}, {&interval_, rows.intervals}, {&mixed_, rows.mixed}, {&gate_, rows.gates}});
 
   const int pieces = divide_up(settings_.channels(), kPieceChannels);
-  workspace.for_each(spans * pieces, [&](int task, int /*thread*/) {
+  workspace.for_each(Operation::kConvolution, spans * pieces, [&](int task, int /*thread*/) {
     convolve(step, step.spans[task / pieces], task % pieces, rows.mixed);
   });
   const Rows scratch = workspace.take_rows(workspace.threads(), chunk_floats());
-  workspace.for_each(spans * heads, [&](int task, int thread) {
+  const std::uint64_t cells = std::uint64_t{1} * heads * settings_.key_size * settings_.value_size;
+  workspace.count(Operation::kDeltaRule,
+                  {.memory_bytes = 2 * sizeof(float) * cells * spans, .float_multiplies = 4 * cells * count});
+  workspace.for_each(Operation::kDeltaRule, spans * heads, [&](int task, int thread) {
     advance_head(step, step.spans[task / heads], task % heads, rows, scratch[thread]);
   });
-  project(workspace, rows.gates, nullptr, {{output_, step.hidden, true}});
+  project(workspace, rows.gates, nullptr, {{&output_, step.hidden, true}});
 }
 
 void GatedDelta::convolve(const Step& step, const Span& span, int piece, Rows mixed) const {
@@ -95,7 +95,9 @@ void GatedDelta::advance_head(const Step& step, const Span& span, int head, cons
   const kernels::KernelSet& kernels = step.workspace.kernels();
   const int key_size = settings_.key_size, value_size = settings_.value_size;
   const int all_keys = settings_.key_heads * key_size;
-  const int key_offset = head / (settings_.value_heads / settings_.key_heads) * key_size;
+  const int key_head =
+      settings_.heads_cycle ? head % settings_.key_heads : head / (settings_.value_heads / settings_.key_heads);
+  const int key_offset = key_head * key_size;
   const float query_length = 1 / std::sqrt(static_cast<float>(key_size));
   float* const queries = scratch;
   float* const keys = queries + kChunkTokens * key_size;

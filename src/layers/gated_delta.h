@@ -15,6 +15,7 @@ class GatedDelta final : public Sublayer {
     int key_size = 0;
     int value_size = 0;
     int taps = 0;
+    bool heads_cycle = false;  // value heads take the key heads in turn, as in GGUF, and not in runs
 
     int channels() const { return 2 * key_heads * key_size + value_heads * value_size; }
   };

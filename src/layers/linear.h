@@ -5,13 +5,13 @@
 #include <optional>
 
 #include "checkpoint/weight.h"
-#include "layers/norm.h"
-#include "layers/workspace.h"
+#include "layers/operand.h"
 
 namespace braid {
 
 struct Linear {
-  Linear(const std::string& name, int outputs, int inputs, bool has_bias = false);
+  Linear(const std::string& name, int outputs, int inputs, bool has_bias = false,
+         Matrix::Role role = Matrix::Role::kPlain);
 
   void list_weights(WeightList& list);
 
@@ -19,21 +19,23 @@ struct Linear {
   std::optional<Vector> bias;
 };
 
-struct Projection {
-  const Linear& linear;
+struct Product {
+  const Linear* linear = nullptr;
   Rows output;
-  bool accumulate = false;  // add to the output, instead of replacing it
+  bool accumulate = false;       // add to the output, instead of replacing it
+  const Linear* gate = nullptr;  // if it is set: output = SiLU(gate(input)) * linear(input)
+  Operand input;
 };
 
-// What each of these takes from the workspace, and gives back, for an input of that width.
-ScratchNeed projection_need(int inputs);
+// The forms in which these products read their input.
+InputForms forms_for(std::span<const Product> products);
 
-// Normalises the input if `norm` is set, and multiplies it by all the matrices in one pass.
-void project(Workspace& workspace, Rows input, const RmsNorm* norm, std::initializer_list<Projection> projections);
+// All of them in one pass. It takes 4 bytes for each from the workspace, and gives them back.
+void multiply(Workspace& workspace, std::span<const Product> products, Operation operation = Operation::kProducts);
 
-// output = SiLU(gate(input)) * up(input), with the input normalised first.
-void project_gated(Workspace& workspace, Rows input, const RmsNorm& norm, const Linear& gate, const Linear& up,
-                   Rows output);
+// Gives all of them one input, normalised if `norm` is set, and multiplies. It takes operand_need(), and gives it back.
+void project(Workspace& workspace, Rows input, const RmsNorm* norm, std::initializer_list<Product> products,
+             Operation operation = Operation::kProducts);
 
 // Makes each row of `output` the matrix's row for its token.
 void look_up(Workspace& workspace, const Matrix& embedding, std::span<const int> tokens, Rows output);

@@ -2,29 +2,33 @@
 
 namespace braid {
 
-Mlp::Mlp(RmsNorm norm, const std::string& name, const Settings& settings)
-    : norm_(std::move(norm)),
-      gate_(name + ".gate_proj", settings.inner_size, settings.hidden_size, settings.has_bias),
-      up_(name + ".up_proj", settings.inner_size, settings.hidden_size, settings.has_bias),
-      down_(name + ".down_proj", settings.hidden_size, settings.inner_size, settings.has_bias) {}
+MlpWeights::MlpWeights(const std::string& name, const Settings& settings)
+    : gate(name + ".gate_proj", settings.inner_size, settings.hidden_size, settings.has_bias),
+      up(name + ".up_proj", settings.inner_size, settings.hidden_size, settings.has_bias),
+      down(name + ".down_proj", settings.hidden_size, settings.inner_size, settings.has_bias,
+           Matrix::Role::kSensitive) {}
+
+void MlpWeights::list_first_half(WeightList& list) {
+  list.matrices.push_back({&gate.matrix, &up.matrix});
+  if (gate.bias) list.add(*gate.bias);
+  if (up.bias) list.add(*up.bias);
+}
 
 void Mlp::list_weights(WeightList& list) {
   list.add(norm_.weights);
-  list.matrices.push_back({&gate_.matrix, &up_.matrix});
-  if (gate_.bias) list.add(*gate_.bias);
-  if (up_.bias) list.add(*up_.bias);
-  down_.list_weights(list);
+  weights_.list_first_half(list);
+  weights_.down.list_weights(list);
 }
 
 ScratchNeed Mlp::scratch_need() const {
-  return ScratchNeed::rows_of({down_.matrix.inputs}) +
-         (projection_need(gate_.matrix.inputs) | projection_need(down_.matrix.inputs));
+  return ScratchNeed::rows_of({weights_.inner_size()}) +
+         (operand_need(norm_.size()) | operand_need(weights_.inner_size()));
 }
 
 void Mlp::run(const Step& step) const {
-  const Rows inner = step.workspace.take_rows(step.hidden.count, down_.matrix.inputs);
-  project_gated(step.workspace, step.hidden, norm_, gate_, up_, inner);
-  project(step.workspace, inner, nullptr, {{down_, step.hidden, true}});
+  const Rows inner = step.workspace.take_rows(step.hidden.count, weights_.inner_size());
+  project(step.workspace, step.hidden, &norm_, {{.linear = &weights_.up, .output = inner, .gate = &weights_.gate}});
+  project(step.workspace, inner, nullptr, {{&weights_.down, step.hidden, true}});
 }
 
 }  // namespace braid

@@ -6,8 +6,7 @@
 
 namespace braid {
 
-class Mlp final : public Sublayer {
- public:
+struct MlpWeights {
   struct Settings {
     int hidden_size = 0;
     int inner_size = 0;
@@ -15,7 +14,21 @@ class Mlp final : public Sublayer {
   };
 
   // `name` is what comes before ".gate_proj".
-  Mlp(RmsNorm norm, const std::string& name, const Settings& settings);
+  MlpWeights(const std::string& name, const Settings& settings);
+
+  // Apart, since a step reads the first half of all its experts before the second.
+  void list_first_half(WeightList& list);
+  int inner_size() const { return down.matrix.inputs; }
+
+  Linear gate, up, down;
+};
+
+class Mlp final : public Sublayer {
+ public:
+  using Settings = MlpWeights::Settings;
+
+  Mlp(RmsNorm norm, const std::string& name, const Settings& settings)
+      : norm_(std::move(norm)), weights_(name, settings) {}
 
   void list_weights(WeightList& list) override;
   ScratchNeed scratch_need() const override;
@@ -23,7 +36,7 @@ class Mlp final : public Sublayer {
 
  private:
   RmsNorm norm_;
-  Linear gate_, up_, down_;
+  MlpWeights weights_;
 };
 
 }  // namespace braid

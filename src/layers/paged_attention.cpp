@@ -134,8 +134,15 @@ void PagedAttention::attend(Rows output) const {
     return block.partials + segment * block.run.rows * shape_.group() * result_stride(shape_);
   };
 
+  for (const Span& span : step_.spans) {
+    const std::uint64_t cells = std::uint64_t{2} * shape_.head_size, end = span.cache_index + span.token_count;
+    workspace.count(
+        Operation::kAttention,
+        {.memory_bytes = cells * shape_.kv_heads * end * element_bytes(shape_.cache_type),
+         .float_multiplies = cells * shape_.query_heads * span.token_count * (span.cache_index + end + 1) / 2});
+  }
   const std::span<const Task> tasks = plan_tasks(blocks);
-  workspace.for_each(static_cast<int>(tasks.size()), [&](int index, int thread) {
+  workspace.for_each(Operation::kAttention, static_cast<int>(tasks.size()), [&](int index, int thread) {
     const Block& block = *tasks[index].block;
     const Scratch scratch(shape_, memory[thread]);
     if (block.partials != nullptr) {
@@ -150,7 +157,7 @@ void PagedAttention::attend(Rows output) const {
   });
   if (tasks.size() == blocks.size()) return;
 
-  workspace.for_each(static_cast<int>(blocks.size()), [&](int index, int /*thread*/) {
+  workspace.for_each(Operation::kAttention, static_cast<int>(blocks.size()), [&](int index, int /*thread*/) {
     const Block& block = blocks[index];
     if (block.partials == nullptr) return;
     for (int segment = 1; segment < block.run.segments(); ++segment) {

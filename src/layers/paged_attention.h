@@ -25,10 +25,12 @@ class PagedAttention {
   // Calls body(span, row, kv_head) for each row and head, on all threads, in an order that suits store().
   template <class Body>
   void for_each_entry(const Body& body) const {
-    step_.workspace.for_each(static_cast<int>(runs_.size()) * shape_.kv_heads, [&](int task, int /*thread*/) {
-      const Run& run = runs_[task / shape_.kv_heads];
-      for (int row = run.first_row; row < run.first_row + run.rows; ++row) body(*run.span, row, task % shape_.kv_heads);
-    });
+    step_.workspace.for_each(Operation::kAttention, static_cast<int>(runs_.size()) * shape_.kv_heads,
+                             [&](int task, int /*thread*/) {
+                               const Run& run = runs_[task / shape_.kv_heads];
+                               for (int row = run.first_row; row < run.first_row + run.rows; ++row)
+                                 body(*run.span, row, task % shape_.kv_heads);
+                             });
   }
   void store(const Span& span, int row, int kv_head, const float* key, const float* value) const;
   // Where the caller puts a query, scaled.

@@ -40,6 +40,12 @@ Rope::Rope(const Config& config, int head_size, double default_fraction) {
   }
   if (!section) return;
 
+  if (section->has("frequency_divisors")) {  // how GGUF stores Llama 3's stretching
+    const std::vector<double> divisors = section->positives("frequency_divisors");
+    if (std::ssize(divisors) != pairs())
+      section->refuse("frequency_divisors", fmt::format("must hold {} numbers", pairs()));
+    for (int i = 0; i < pairs(); ++i) frequencies_[i] = slowed(frequencies_[i], divisors[i], 1);
+  }
   const char* const type_key = section->has("rope_type") ? "rope_type" : "type";
   const std::string type = section->text_or(type_key, "default");
   if (type == "linear") {

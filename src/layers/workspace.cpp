@@ -34,6 +34,13 @@ std::uint64_t ScratchNeed::total_bytes(int rows, int threads) const {
 Workspace::Workspace(const kernels::KernelSet& kernel_set, ThreadPool& pool, std::uint64_t scratch_bytes)
     : kernels_(kernel_set), pool_(pool), scratch_(scratch_bytes, "the activations of --max-batch-tokens") {}
 
+void Workspace::count(Operation operation, const Work& work) {
+  Work& total = profile_.entries[static_cast<int>(operation)].work;
+  for (const auto amount :
+       {&Work::memory_bytes, &Work::wide_multiplies, &Work::narrow_multiplies, &Work::float_multiplies})
+    total.*amount += work.*amount;
+}
+
 std::byte* Workspace::take_bytes(std::uint64_t bytes) {
   std::byte* const taken = scratch_.data() + used_bytes_;
   used_bytes_ += round_up(bytes, kLineBytes);

@@ -1,6 +1,7 @@
 // What layers compute with: the kernels, the threads, and scratch memory that is sized once.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <span>
 #include <type_traits>
@@ -8,6 +9,7 @@
 #include "base/memory.h"
 #include "base/thread_pool.h"
 #include "kernels/kernel_set.h"
+#include "layers/profile.h"
 #include "layers/rows.h"
 
 namespace braid {
@@ -34,18 +36,25 @@ class Workspace {
 
   // body(task, thread), on all threads.
   template <class Body>
-  void for_each(int count, const Body& body) {
+  void for_each(Operation operation, int count, const Body& body) {
+    const auto start = std::chrono::steady_clock::now();
     pool_.for_each(count, body);
+    const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+    profile_.entries[static_cast<int>(operation)].seconds += seconds;
+    if (count > 1) profile_.parallel_seconds += seconds;
   }
 
   // body(row, thread) for light work: a task is several rows, and a few rows do not wake the other threads.
   template <class Body>
-  void for_each_row(int rows, const Body& body) {
+  void for_each_row(Operation operation, int rows, const Body& body) {
     constexpr int kTaskRows = 4;
-    for_each(divide_up(rows, kTaskRows), [&](int task, int thread) {
+    for_each(operation, divide_up(rows, kTaskRows), [&](int task, int thread) {
       for (int row = task * kTaskRows; row < rows && row < (task + 1) * kTaskRows; ++row) body(row, thread);
     });
   }
+
+  void count(Operation operation, const Work& work);
+  const Profile& profile() const { return profile_; }
 
   // Scratch memory is a stack. What is taken holds anything, and lasts as long as the innermost Scope.
   class Scope {
@@ -75,6 +84,7 @@ class Workspace {
   ThreadPool& pool_;
   Mapping scratch_;
   std::uint64_t used_bytes_ = 0;
+  Profile profile_;
 };
 
 }  // namespace braid

@@ -8,14 +8,20 @@
 #include "base/log.h"
 #include "base/machine.h"
 #include "checkpoint/hub/locate.h"
+#include "checkpoint/load.h"
 #include "checkpoint/match.h"
 #include "checkpoint/safetensors.h"
+#include "checkpoint/weight_cache.h"
 #include "executor/model_executor.h"
+#include "kernels/choose.h"
 #include "library/memory_plan.h"
+#include "library/source.h"
 #include "models/registry.h"
 
 namespace braid {
 namespace {
+
+constexpr int kMostShrinking = 7;  // of a float file that is packed: from F32 to 4 bits
 
 class ArenaCache final : public Cache {
  public:
@@ -45,11 +51,61 @@ class ArenaCache final : public Cache {
   std::atomic<bool> initialized_ = false;
 };
 
-void check_fit(const MemoryPlan& plan, const LoadOptions& options, std::uint64_t available_bytes) {
-  if (plan.weight_bytes > available_bytes) {
-    fail(ErrorKind::kSystem, "the weights take {} as {}, and {} of memory is available",
-         format_bytes(plan.weight_bytes), describe_weights(options.dtype), format_bytes(available_bytes));
+// If the weights do not fit, it says what would.
+MemoryPlan plan_within(Model& model, const Checkpoint* checkpoint, const LoadOptions& options,
+                       std::uint64_t available_bytes) {
+  const auto need = [](const MemoryPlan& plan) {
+    return plan.weight_bytes + plan.layout.blocks_for(1) * plan.layout.block_bytes;
+  };
+  const MemoryPlan plan = plan_memory(model, checkpoint, options, available_bytes);
+  if (need(plan) <= available_bytes) return plan;
+  std::string advice;
+  for (const auto& [flag, quantization] : {std::pair{"8bit", Quantization::k8Bit}, {"4bit", Quantization::k4Bit}}) {
+    LoadOptions smaller = options;
+    smaller.quantization = quantization;
+    const MemoryPlan other = plan_memory(model, checkpoint, smaller, available_bytes);
+    if (other.weight_bytes >= plan.weight_bytes * 0.9) continue;
+    advice = fmt::format("--quantization {} takes {}, which {}", flag, format_bytes(other.weight_bytes),
+                         need(other) <= available_bytes ? "fits" : "does not fit either, so choose a smaller model");
+    if (need(other) <= available_bytes) break;
   }
+  fail(ErrorKind::kSystem, "the weights take {} of memory as {}, and {} is available; {}",
+       format_bytes(plan.weight_bytes), plan.weight_formats, format_bytes(available_bytes),
+       advice.empty() ? "choose a smaller model or a smaller GGUF type" : advice);
+}
+
+// Downloads nothing large that the config or the size of the files already rules out.
+std::filesystem::path fetch(const std::string& name, const LoadOptions& options, std::uint64_t available_bytes) {
+  std::filesystem::path path = hub::locate(name, hub::Need::kConfig, [&](std::uint64_t size_bytes, bool is_float) {
+    if (size_bytes / (is_float ? kMostShrinking : 1) <= available_bytes) return;
+    fail(ErrorKind::kSystem, "{} has {}, and {} of memory is available; choose a smaller model or a smaller GGUF type",
+         printable(name, 400), format_bytes(size_bytes), format_bytes(available_bytes));
+  });
+  if (!std::filesystem::is_directory(path) || path == name) return path;
+  Model preview = describe_model(ModelSource::open(path)->config(), options.dtype);
+  plan_within(preview, nullptr, options, available_bytes);
+  return hub::locate(name, hub::Need::kModel);
+}
+
+Mapping load_weights(Model& model, const Checkpoint& checkpoint, const kernels::KernelSet& kernel_set, int threads,
+                     bool keeps) {
+  const WeightList weights = model.list_weights();
+  const auto pack = [&] {
+    ThreadPool pool(threads);
+    return pack_weights(weights, checkpoint, kernel_set.rounding, pool);
+  };
+  return keeps ? WeightCache(WeightCache::default_folder()).load(weights, checkpoint, pack) : pack();
+}
+
+std::string_view remark_on_weights(const Checkpoint& checkpoint, const LoadOptions& options) {
+  if (checkpoint.is_quantized())
+    return options.quantization == Quantization::kAuto ? "" : "; what the file has quantised is not rounded again";
+  return options.dtype == DType::kAuto && options.quantization == Quantization::kAuto
+             ? "; --dtype bfloat16 keeps them as they are"
+             : "";
+}
+
+void check_arena(const MemoryPlan& plan, const LoadOptions& options, std::uint64_t available_bytes) {
   if (plan.longest_request() < 2) {
     fail(ErrorKind::kInvalidArgument, "--cache-memory is {}, and {}",
          format_bytes(options.cache_memory_bytes.value_or(0)), plan.describe_capacity());
@@ -63,43 +119,38 @@ void check_fit(const MemoryPlan& plan, const LoadOptions& options, std::uint64_t
 }  // namespace
 
 LoadedModel load_model(const std::string& name, const LoadOptions& options) {
-  const kernels::KernelSet kernel_set = kernels::choose_kernel_set();
+  const kernels::KernelSet kernel_set = kernels::choose_kernel_set(options.kernels);
   const std::uint64_t available_bytes = available_memory_bytes();
-  {
-    // What the config alone rules out is not worth a download.
-    Model preview = describe_model(Config::read(hub::locate(name, hub::Need::kConfig) / "config.json"), options.dtype);
-    plan_memory(preview, nullptr, options, available_bytes);
-  }
-  const std::filesystem::path folder = hub::locate(name, hub::Need::kModel);
+  const std::filesystem::path path = fetch(name, options, available_bytes);
   const auto start = std::chrono::steady_clock::now();
-  Model model = describe_model(Config::read(folder / "config.json"), options.dtype);
-  const Checkpoint checkpoint = open_safetensors(folder);
+  const std::unique_ptr<ModelSource> source = ModelSource::open(path);
+  Model model = describe_model(source->config(), options.dtype);
+  // A model that can never fit is named as such, also if its folder has no weights yet.
+  if (std::filesystem::is_directory(path) && !has_safetensors(path))
+    plan_within(model, nullptr, options, available_bytes);
+  const Checkpoint checkpoint = source->checkpoint();
   model.adopt_head(checkpoint);
   match_tensors(model.list_weights(), checkpoint);
-  const MemoryPlan plan = plan_memory(model, &checkpoint, options, available_bytes);
-  check_fit(plan, options, available_bytes);
+  const MemoryPlan plan = plan_within(model, &checkpoint, options, available_bytes);
+  check_arena(plan, options, available_bytes);
 
-  const Tokenizer tokenizer = Tokenizer::load(folder);
-  EngineParts parts{.tokenizer = tokenizer,
-                    .chat_format = ChatFormat::load(folder),
-.defaults = read_generation_defaults(folder, model.eos_tokens, tokenizer),
-                    .layout = plan.layout,
-                    .block_count = plan.block_count,
-                    .vocab_size = model.vocab_size(),
-                    .max_model_len = plan.max_model_len,
-                    .max_batch_tokens = plan.max_batch_tokens};
+  const TextParts text = source->text(model.eos_tokens);
+  EngineParts parts{text.tokenizer,       text.chat_format, text.defaults,      nullptr,
+                    plan.layout,          plan.block_count, model.vocab_size(), plan.max_model_len,
+                    plan.max_batch_tokens};
   std::vector<LayerInfo> layers = describe_layers(model);
   log(LogLevel::kInfo, "loading {}: {}, {} layers; weights are {}, {}{}", printable(name, 400), model.type,
-      layers.size(), describe_weights(options.dtype), format_bytes(plan.weight_bytes),
-      options.dtype == DType::kAuto ? " (--dtype bfloat16 keeps them as they are)" : "");
+      layers.size(), plan.weight_formats, format_bytes(plan.weight_bytes), remark_on_weights(checkpoint, options));
 
+  Mapping weights = load_weights(model, checkpoint, kernel_set, plan.threads, options.keep_packed_weights);
   auto executor = std::make_unique<ModelExecutor>(
-      std::move(model), checkpoint,
-      ModelExecutor::Options{options.dtype, kernel_set, plan.threads, plan.max_batch_tokens, plan.block_count});
-  const Mapping& arena = executor->arena();
+      std::move(model), std::move(weights),
+      ModelExecutor::Options{kernel_set, plan.threads, plan.max_batch_tokens, plan.block_count});
+  const ModelExecutor& owned = *executor;
   parts.executor = std::move(executor);
-  LoadedModel loaded{std::make_shared<Engine>(std::move(parts))};
-  loaded.cache = std::make_shared<ArenaCache>(std::shared_ptr<const Mapping>(loaded.engine, &arena), std::move(layers));
+  LoadedModel loaded{std::make_shared<Engine>(std::move(parts)), nullptr, &owned};
+  loaded.cache =
+      std::make_shared<ArenaCache>(std::shared_ptr<const Mapping>(loaded.engine, &owned.arena()), std::move(layers));
   if (options.preallocate) loaded.cache->early_initialization();
 
   log(LogLevel::kInfo, "the cache has {}{}, and {}", format_bytes(plan.arena_bytes()),

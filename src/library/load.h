@@ -9,12 +9,15 @@
 
 namespace braid {
 
+class ModelExecutor;
+
 struct LoadedModel {
   std::shared_ptr<Engine> engine;
   std::shared_ptr<Cache> cache;
+  const ModelExecutor* executor = nullptr;  // the engine owns it
 };
 
-// `model` is a folder or a hub id. Logs what it chose, at the info level.
+// `model` is a folder, a GGUF file or a hub id. Logs what it chose, at the info level.
 LoadedModel load_model(const std::string& model, const LoadOptions& options);
 
 }  // namespace braid

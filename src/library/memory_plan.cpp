@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/machine.h"
+#include "checkpoint/formats.h"
 #include "checkpoint/load.h"
 #include "executor/forward_pass.h"
 
@@ -57,13 +58,16 @@ std::string MemoryPlan::describe_capacity() const {
 MemoryPlan plan_memory(Model& model, const Checkpoint* checkpoint, const LoadOptions& options,
                        std::uint64_t available_bytes) {
   constexpr int kLargest = std::numeric_limits<int>::max();
+  const WeightList weights = model.list_weights();
+  choose_formats(weights, options.dtype, options.quantization, checkpoint);
   MemoryPlan plan{
       .threads = in_range("threads", options.threads.value_or(std::min(usable_cores(), kMaxThreads)), 1, kMaxThreads),
       .max_batch_tokens =
           std::min(in_range("max_batch_tokens", options.max_batch_tokens.value_or(kDefaultBatchTokens), 1, kLargest),
                    kMostBatchTokens),
       .max_model_len = in_range("max_model_len", options.max_model_len.value_or(model.max_positions), 2, kLargest),
-      .weight_bytes = loaded_bytes(model.list_weights(), options.dtype, checkpoint),
+      .weight_bytes = lay_out(weights, nullptr),
+      .weight_formats = describe_formats(weights),
       .layout = plan_arena(model.states()),
   };
   if (plan.max_model_len > model.max_positions) {
@@ -87,12 +91,6 @@ std::vector<LayerInfo> describe_layers(const Model& model) {
     }
   }
   return layers;
-}
-
-std::string_view describe_weights(DType dtype) {
-  return dtype == DType::kAuto       ? "8-bit (Q8_0)"
-         : dtype == DType::kBfloat16 ? "bfloat16"
-                                     : "unrounded, computed in float32";
 }
 
 }  // namespace braid

@@ -19,6 +19,7 @@ struct MemoryPlan {
   int max_batch_tokens = 0;
   int max_model_len = 0;
   std::uint64_t weight_bytes = 0;
+  std::string weight_formats;
   std::uint64_t scratch_bytes = 0;
   ArenaLayout layout;
   std::int64_t block_count = 0;
@@ -31,12 +32,11 @@ struct MemoryPlan {
   std::string describe_capacity() const;
 };
 
-// `checkpoint` may be null. Throws kInvalidArgument for an option that is out of range.
+// Gives the model's matrices their formats. `checkpoint` may be null. Throws kInvalidArgument for an option that is out
+// of range.
 MemoryPlan plan_memory(Model& model, const Checkpoint* checkpoint, const LoadOptions& options,
                        std::uint64_t available_bytes);
 
 std::vector<LayerInfo> describe_layers(const Model& model);
-// "8-bit (Q8_0)".
-std::string_view describe_weights(DType dtype);
 
 }  // namespace braid

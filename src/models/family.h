@@ -31,5 +31,6 @@ struct FamilySettings {
 
 void add_llama_layers(const FamilySettings& settings, Model& model);
 void add_qwen3_5_layers(const FamilySettings& settings, Model& model);
+void add_qwen3_5_moe_layers(const FamilySettings& settings, Model& model);
 
 }  // namespace braid

@@ -18,11 +18,21 @@ LayerStates Model::states() const {
 WeightList Model::list_weights() {
   WeightList list;
   if (own_head) embedding.list_weights(list);
-  for (const Layer& layer : layers) {
-    for (const auto& sublayer : layer.sublayers) sublayer->list_weights(list);
+  const int count = static_cast<int>(layers.size());
+  for (int index = 0; index < count; ++index) {
+    const std::size_t first = list.matrices.size();
+    for (const auto& sublayer : layers[index].sublayers) sublayer->list_weights(list);
+    // Q4_K_M's choice: the first and the last eighth, and every third layer between them.
+    const bool is_finer = index < count / 8 || index >= 7 * count / 8 || (index - count / 8) % 3 == 2;
+    for (const auto& entry : std::span(list.matrices).subspan(first)) {
+      for (Matrix* matrix : entry) matrix->is_in_finer_layer = is_finer;
+    }
   }
   list.add(final_norm.weights);
-  (own_head ? *own_head : embedding).list_weights(list);
+  Linear& used_head = own_head ? *own_head : embedding;
+  embedding.matrix.role = Matrix::Role::kPlain;
+  used_head.matrix.role = Matrix::Role::kHead;
+  used_head.list_weights(list);
   return list;
 }
 

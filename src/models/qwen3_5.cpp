@@ -1,5 +1,6 @@
-// Qwen3.5, 3.6 and 3.8: each layer has Gated DeltaNet or gated attention, and then an MLP.
+// Qwen3.5, 3.6 and 3.8: each layer has Gated DeltaNet or gated attention, and then an MLP or experts.
 #include "layers/attention.h"
+#include "layers/experts.h"
 #include "layers/gated_delta.h"
 #include "layers/mlp.h"
 #include "models/family.h"
@@ -49,14 +50,13 @@ GatedDelta::Settings read_delta(const FamilySettings& settings) {
           .value_heads = value_heads,
           .key_size = config.size("linear_key_head_dim", kMaxHeadSize),
           .value_size = config.size("linear_value_head_dim", kMaxHeadSize),
-          .taps = config.size("linear_conv_kernel_dim", kMaxTaps)};
+          .taps = config.size("linear_conv_kernel_dim", kMaxTaps),
+          .heads_cycle = config.flag_or("linear_value_heads_cycle", false)};
 }
 
-}  // namespace
-
-void add_qwen3_5_layers(const FamilySettings& settings, Model& model) {
+template <class FeedForward>
+void add_layers(const FamilySettings& settings, const typename FeedForward::Settings& mlp, Model& model) {
   const Config& config = settings.config;
-  const Mlp::Settings mlp{settings.hidden_size, config.size("intermediate_size")};
   for (const std::string& type : read_layer_types(config, settings.layer_count)) {
     const auto index = static_cast<int>(model.layers.size());
     auto& sublayers = model.layers.emplace_back(Layer{type}).sublayers;
@@ -69,9 +69,24 @@ void add_qwen3_5_layers(const FamilySettings& settings, Model& model) {
       sublayers.push_back(
           std::make_unique<GatedDelta>(norm, FamilySettings::name(index, "linear_attn"), read_delta(settings)));
     }
-    sublayers.push_back(std::make_unique<Mlp>(settings.norm(index, "post_attention_layernorm"),
-                                              FamilySettings::name(index, "mlp"), mlp));
+    sublayers.push_back(std::make_unique<FeedForward>(settings.norm(index, "post_attention_layernorm"),
+                                                      FamilySettings::name(index, "mlp"), mlp));
   }
+}
+
+}  // namespace
+
+void add_qwen3_5_layers(const FamilySettings& settings, Model& model) {
+  add_layers<Mlp>(settings, {settings.hidden_size, settings.config.size("intermediate_size")}, model);
+}
+
+void add_qwen3_5_moe_layers(const FamilySettings& settings, Model& model) {
+  const Config& config = settings.config;
+  const int experts = config.size("num_experts", std::min<int>(kMaxExperts, kMaxTensors / 4 / settings.layer_count));
+  add_layers<Experts>(settings,
+                      {settings.hidden_size, experts, config.size("num_experts_per_tok", experts),
+                       config.size("moe_intermediate_size"), config.size("shared_expert_intermediate_size")},
+                      model);
 }
 
 }  // namespace braid

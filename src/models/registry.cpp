@@ -18,10 +18,11 @@ struct Family {
 constexpr std::array kFamilies{
     Family{"llama", add_llama_layers, Vector::Form::kAsStored, 2048},
     Family{"qwen3_5", add_qwen3_5_layers, Vector::Form::kPlusOne, 32768},
+    Family{"qwen3_5_moe", add_qwen3_5_moe_layers, Vector::Form::kPlusOne, 32768},
+    Family{"qwen3_5_moe_text", add_qwen3_5_moe_layers, Vector::Form::kPlusOne, 32768},
     Family{"qwen3_5_text", add_qwen3_5_layers, Vector::Form::kPlusOne, 32768},
 };
 
-constexpr int kMaxLayers = 1024;
 constexpr int kMaxPositions = 1 << 30;
 
 const Family& family_of(const Config& config) {
@@ -40,9 +41,6 @@ Model describe_model(const Config& config, DType dtype) {
   const Family& family = family_of(config);
   const std::optional<Config> nested = config.section("text_config");
   const Config& text = nested ? *nested : config;
-  if (config.has("quantization_config")) {
-    config.refuse("quantization_config", "is not supported; use the original checkpoint, which braid quantises itself");
-  }
   if (const std::string activation = text.text_or("hidden_act", "silu");
       activation != "silu" && activation != "swish") {
     text.refuse("hidden_act", fmt::format("must be silu, found \"{}\"", printable(activation)));

@@ -18,8 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr std::uint64_t kMaxTemplateBytes = 4 * kMiB;
 
-Json read_if_present(const fs::path& path) { return is_present(path) ? read_json_object(path) : Json::object(); }
-
 // A config holds one template, or a list of named ones.
 std::optional<std::string> template_in(const Json& config, std::string_view name) {
   const Json* entry = find_member(config, "chat_template");
@@ -65,28 +63,29 @@ struct ChatFormat::Templates {
 };
 
 ChatFormat ChatFormat::load(const fs::path& folder) {
-  const Json config = read_if_present(folder / "tokenizer_config.json");
+  Json config = read_optional_json_object(folder / "tokenizer_config.json");
+  if (is_present(folder / "chat_template.jinja")) {
+    config["chat_template"] = read_text_file(folder / "chat_template.jinja", kMaxTemplateBytes);
+    return parse(config, "chat_template.jinja");
+  }
+  if (template_in(config, "default")) return parse(config, "tokenizer_config.json");
+  config["chat_template"] = read_optional_json_object(folder / "chat_template.json")["chat_template"];
+  return parse(config, "chat_template.json");
+}
+
+ChatFormat ChatFormat::parse(const Json& config, const std::string& source) {
   auto templates = std::make_shared<Templates>();
   templates->tokens = named_tokens(config);
-
-  fs::path origin = folder / "chat_template.jinja";
-  std::optional<std::string> standard, with_tools;
-  if (is_present(origin)) {
-    standard = read_text_file(origin, kMaxTemplateBytes);
-  } else if ((standard = template_in(config, "default"))) {
-    origin = folder / "tokenizer_config.json";
-    with_tools = template_in(config, "tool_use");
-  } else {
-    origin = folder / "chat_template.json";
-    standard = template_in(read_if_present(origin), "default");
-  }
+  const std::optional<std::string> standard = template_in(config, "default"),
+                                   with_tools = template_in(config, "tool_use");
   try {
+    if (standard && standard->find_first_not_of(" \t\r\n") == std::string::npos)
+      fail(ErrorKind::kInvalidArgument, "it is empty");
     if (with_tools) templates->with_tools = jinja::parse(*with_tools);
     if (standard) templates->standard = jinja::parse(*standard);
   } catch (const Error& error) {
-    templates->problem =
-        fmt::format("the chat template in {} cannot be parsed: {}", origin.filename().string(), error.what());
-    log(LogLevel::kWarning, "{}; only plain prompts will work", templates->problem);
+    templates->problem = fmt::format("the chat template in {} cannot be parsed: {}", printable(source), error.what());
+    log(LogLevel::kWarning, "{}; chats are refused, and plain prompts are continued as they are", templates->problem);
   }
   ChatFormat format;
   format.templates_ = std::move(templates);

@@ -22,6 +22,8 @@ class ChatFormat {
   // Reads chat_template.jinja, else the template in tokenizer_config.json or chat_template.json. A model whose template
   // is absent or cannot be parsed still loads, and serves plain prompts: `render` then says why it cannot chat.
   static ChatFormat load(const std::filesystem::path& folder);
+  // The same from what tokenizer_config.json would hold. `source` is for messages.
+  static ChatFormat parse(const Json& config, const std::string& source);
 
   bool has_template() const;
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/files.h"
+#include "base/json.h"
 #include "base/numbers.h"
 #include "base/utf8.h"
 #include "text/tokenizer/pipeline.h"
@@ -12,6 +14,7 @@ namespace {
 
 // BPE counts a word's bytes in 31 bits, and a normal form can make a text eleven times as long.
 constexpr std::size_t kMaxTextBytes = 128 * kMiB;
+constexpr std::uint64_t kMaxFileBytes = 256 * kMiB;
 
 // One call of `encode`, and its scratch space.
 class Encoder {
@@ -63,7 +66,15 @@ class Encoder {
 }  // namespace
 
 Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
-  return Tokenizer(std::make_shared<const tokenizer::Pipeline>(tokenizer::load_pipeline(folder)));
+  const std::filesystem::path path = folder / "tokenizer.json", config_path = folder / "tokenizer_config.json";
+  const std::string json = read_text_file(path, kMaxFileBytes);
+  return Tokenizer(std::make_shared<const tokenizer::Pipeline>(
+      tokenizer::parse_pipeline(json, path, read_optional_json_object(config_path), config_path)));
+}
+
+Tokenizer Tokenizer::parse(const std::string& json, const Json& config, const std::string& source) {
+  return Tokenizer(
+      std::make_shared<const tokenizer::Pipeline>(tokenizer::parse_pipeline(json, source, config, source)));
 }
 
 std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_tokens,

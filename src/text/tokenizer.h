@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/json_fwd.h"
 #include "braid/options.h"
 
 namespace braid {
@@ -27,6 +28,8 @@ class Tokenizer {
  public:
   // Reads tokenizer.json and, if it is there, tokenizer_config.json. Throws kBadCheckpoint.
   static Tokenizer load(const std::filesystem::path& folder);
+  // The same from what the two would hold. `source` is for messages.
+  static Tokenizer parse(const std::string& json, const Json& config, const std::string& source);
 
   // `add_special_tokens` applies the post-processor, which may add a BOS. No special token that overlaps one of the
   // sorted `plain` ranges is matched: it is encoded as the text that it is. Throws kInvalidArgument on invalid UTF-8.

@@ -97,6 +97,17 @@ def qwen_data():
     return Path(os.environ["BRAID_QWEN_DATA"])
 
 
+@pytest.fixture(autouse=True)
+def weight_cache(tmp_path_factory, monkeypatch):
+    """Where this test's packed weights go. Downloads still go where they usually do."""
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    monkeypatch.setenv("HF_HOME", os.environ.get("HF_HOME", str(caches / "huggingface")))
+    folder = tmp_path_factory.mktemp("caches")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    yield folder / "braid"
+    shutil.rmtree(folder)
+
+
 @pytest.fixture
 def copy_model(models, tmp_path_factory):
     """copy_model(name) returns a copy of a tiny checkpoint that a test may change."""

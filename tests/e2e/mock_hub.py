@@ -1,14 +1,16 @@
 """A hub on loopback that serves one folder, and a second origin that stores its large files."""
 
 import hashlib
+import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 COMMIT = "c0ffee" * 6 + "0123"
+LARGE = (".safetensors", ".gguf")
 
 
 def etag_of(name, data):
-    if name.endswith(".safetensors"):
+    if name.endswith(LARGE):
         return hashlib.sha256(data).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
 
@@ -27,12 +29,15 @@ class Handler(BaseHTTPRequestHandler):
         self.do_GET()
 
     def do_GET(self):
-        hub, name = self.server.hub, self.path.rsplit("/", 1)[1]
+        hub = self.server.hub
         at_store = self.server is hub.store
+        name = self.path.split("/", 1 if at_store else 5)[-1]
         hub.requests.append({"method": self.command, "path": self.path, "at_store": at_store, **self.headers})
         hub.gate.wait()
         if hub.refusals:
             return self.reply(*hub.refusals.pop(0))
+        if self.path.startswith(f"/api/models/{hub.repository}/tree/"):
+            return self.send_listing(int(self.path.partition("cursor=")[2] or 0))
         if self.path.startswith("/old/name/"):
             return self.reply(307, {"Location": self.path.replace("/old/name/", f"/{hub.repository}/")})
         if not at_store and not self.path.startswith(f"/{hub.repository}/resolve/"):
@@ -43,10 +48,15 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": COMMIT})
         data = hub.files[name]
         facts = {"X-Repo-Commit": COMMIT, "ETag": f'"{etag_of(name, data)}"'}
-        if name.endswith(".safetensors") and not at_store:
+        if name.endswith(LARGE) and not at_store:
             linked = {"X-Linked-Etag": facts.pop("ETag"), "X-Linked-Size": len(data)}
             return self.reply(302, facts | linked | {"Location": f"{url_of(hub.store)}/{name}"})
         self.send_file(hub.tamper(data) if at_store else data, facts, hub.cut_after if at_store else None)
+
+    def send_listing(self, first):
+        entries = [{"type": "file", "path": name, "size": len(data)} for name, data in self.server.hub.files.items()]
+        link = {"Link": f'<{self.path.split("?")[0]}?cursor={first + 3}>; rel="next"'} if entries[first + 3 :] else {}
+        self.send_file(json.dumps(entries[first : first + 3]).encode(), link, None)
 
     def send_file(self, data, facts, cut_after):
         start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if self.server.hub.honours_range else 0

@@ -159,7 +159,7 @@ def test_a_tensor_that_would_be_dropped_or_misread_is_named(copy_model, refusal)
 def test_logits_that_are_not_finite_fail_that_request_alone(copy_model, start_server):
     folder = copy_model("qwen-text")
     cases = reference_cases(folder)[:5]
-    token = max(set(range(331)).difference(*(case["prompt"] + case["greedy_tokens"] for case in cases)))
+    token = max(set(range(307)).difference(*(case["prompt"] + case["greedy_tokens"] for case in cases)))
     with editing_tensors(folder) as tensors:
         dtype, shape, values = tensors["model.embed_tokens.weight"]
         poisoned = bytearray(values)

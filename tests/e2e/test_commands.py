@@ -116,6 +116,14 @@ def test_inspect_gives_the_published_sizes(run, qwen_data, name, kib, mib):
 def test_bench_reports_three_rates(run, models):
     report = json.loads(run("bench", models / "qwen-nested", "--json", "--repeats", 1).stdout)
     assert list(report) == [f"{test}_tokens_per_second" for test in ("prefill", "decode", "batched_decode")]
+    assert "does not hold" in run("bench", models / "qwen-nested", "--cache-memory", "250KiB").stderr
+
+
+def test_a_profile_accounts_for_all_of_the_time(run, models):
+    report = json.loads(run("bench", models / "qwen-moe", "--json", "--profile", "--repeats", 1).stdout)
+    shares = {row["name"]: row["share_of_time"] for row in report["decode_profile"]["operations"]}
+    assert {"matrix products", "delta rule", "attention", "routing", "sampling"} <= set(shares)
+    assert sum(shares.values()) == pytest.approx(1)
 
 
 @pytest.mark.parametrize(
@@ -127,6 +135,8 @@ def test_bench_reports_three_rates(run, models):
         (["--dtype", "int3"], "--dtype"),
         (["--max-model-len", "9999"], "max_position_embeddings"),
         (["--top-p", "2"], "top_p"),
+        (["--kernels", "quantum"], "portable"),
+        (["--quantization", "3bit"], "--quantization"),
         (["--colour"], "--colour"),
     ],
 )

@@ -65,6 +65,16 @@ def test_a_reader_that_never_reads_holds_nobody_up(server):
         assert len(server.complete(prompt="a", max_tokens=20000, ignore_eos=True)["token_ids"]) == 20000
 
 
+def test_a_long_list_of_prompts_shuts_nobody_out(server):
+    with connect(server, post_bytes(ENDLESS | {"prompt": ["a"] * 1000, "stream": True})) as connection:
+        response_from(connection).readline()
+        assert len(server.complete(prompt="a", max_tokens=2, ignore_eos=True)["token_ids"]) == 2
+    reply = server.post(
+        "/v1/completions", prompt=[[token] for token in range(200)], max_tokens=1, return_token_ids=True
+    )
+    assert [choice["prompt_token_ids"] for choice in reply["choices"]] == [[token] for token in range(200)]
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_ends_streams_with_an_error_and_the_process_with_0(server, number):
     with connect(server, post_bytes(ENDLESS | {"stream": True})) as streaming, connect(server, b"GET /hea") as idle:

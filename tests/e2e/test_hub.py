@@ -1,13 +1,17 @@
 """Downloads, from a hub on loopback."""
 
 import http.client
+import json
+import re
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
+from gguf_files import Gguf
 from mock_hub import COMMIT, MockHub, etag_of, url_of
 
 SHARD = "model.safetensors-00001-of-00002.safetensors"
@@ -125,7 +129,47 @@ def test_only_the_default_model_is_replaced(hub, run, ask):
     assert ask("Qwen/Qwen3.5-0.8B").returncode == 1
     result = run("generate", "--samples", 5, "--max-new-tokens", 2, env=hub.environment)
     assert result.stdout.count("\n") == 5
-    assert f"refused the default model Qwen/Qwen3.5-0.8B, so {hub.repository} is used" in result.stderr
+    assert f"Qwen/Qwen3.5-0.8B was refused or cannot be reached, so {hub.repository} is used" in result.stderr
+
+
+@pytest.fixture
+def gguf_hub(hub, tmp_path):
+    model = Gguf("qwen-nested")
+    model.write(tmp_path / "tiny-Q6_K.gguf", split_max_tensors=30)
+    whole = model.write(tmp_path / "whole.gguf").read_bytes()
+    hub.files = dict.fromkeys(["mmproj-Q4_K_M.gguf", "tiny-UD-Q4_K_M.gguf", "tiny-Q4_K_M_L.gguf"], b"wrong")
+    hub.files |= {"tiny-Q4_K_M.gguf": whole} | {
+        f"Q6_K/{path.name}": path.read_bytes() for path in tmp_path.glob("tiny*")
+    }
+    return hub
+
+
+@pytest.mark.parametrize(("wanted", "parts"), [("tiny-Q4_K_M.gguf", 1), ("q4_k_m", 1), ("Q6_K", 2)])
+def test_a_gguf_file_is_found_by_name_or_type_and_then_offline(gguf_hub, ask, tmp_path, wanted, parts):
+    expected = ask(tmp_path / "whole.gguf").stdout
+    assert ask(f"owner/tiny:{wanted}").stdout == expected != ""
+    assert sum(request["at_store"] for request in gguf_hub.downloads()) == parts
+    assert ask(f"owner/tiny@main:{wanted}", HF_HUB_OFFLINE="1").stdout == expected
+
+
+@pytest.mark.parametrize("name", ["owner/tiny", "owner/tiny:Q4_K", "owner/tiny:other.gguf"])
+def test_a_repositorys_gguf_files_are_offered(gguf_hub, ask, name):
+    result = ask(name)
+    assert (result.returncode, "tiny-Q4_K_M.gguf" in result.stderr, "mmproj" in result.stderr) == (1, True, False)
+
+
+def test_a_model_that_is_too_large_says_what_would_fit_before_any_download(hub, ask):
+    limits = [int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1]) * 1024]
+    limits += [
+        int(text) for path in Path("/sys/fs/cgroup").glob("memory.max") if (text := path.read_text().strip()).isdigit()
+    ]
+    config = json.loads(hub.files["config.json"])
+    inner = int(1.2 * min(limits) / (4 * 3 * 2**16))  # so that the four MLPs alone are too large at a byte a weight
+    config["text_config"] |= {"hidden_size": 2**16, "intermediate_size": inner}
+    hub.files["config.json"] = json.dumps(config).encode()
+    result = ask()
+    assert re.search(r"--quantization 4bit takes [\d.]+ GiB, which fits", result.stderr), result.stderr
+    assert not any("safetensors" in request["path"] for request in hub.requests)
 
 
 def test_health_is_503_until_the_model_is_ready(hub, braid):

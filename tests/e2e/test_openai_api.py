@@ -118,6 +118,9 @@ BAD_REQUESTS = [
     ],
     *[(CHAT, {"messages": value}, "messages") for value in (None, [], "a")],
     (COMPLETIONS, {"logprobs": 21}, "logprobs"),
+    (COMPLETIONS, {"prompt": [[1] * 250] * 4, "echo": True, "logprobs": 20, "n": 128}, "logprobs"),
+    (COMPLETIONS, {"stop_token_ids": [1]}, "stop_token_ids"),
+    (CHAT, {"continue_final_message": True}, "continue_final_message"),
     (CHAT, {"top_logprobs": 2}, "top_logprobs"),
     (CHAT, {"chat_template_kwargs": []}, "chat_template_kwargs"),
     (CHAT, {"messages": [{"role": "wizard", "content": "a"}]}, "messages[0].role"),
@@ -137,7 +140,8 @@ def test_a_bad_field_is_named_before_any_stream_starts(server):
 
 def test_a_body_that_is_not_a_json_object_gets_a_400(server):
     deep = b'{"prompt":"a","x":' + b"[" * 100_000 + b"]" * 100_000 + b"}"
-    for body in (b"", b"{", b"[]", b'{"prompt":"\xff"}', b'{"prompt":"\\ud800"}', b'{"prompt":"a"} x', deep):
+    wide = b'{"prompt":"a","x":[' + b"0," * 5_000_000 + b"0]}"
+    for body in (wide, b"", b"{", b"[]", b'{"prompt":"\xff"}', b'{"prompt":"\\ud800"}', b'{"prompt":"a"} x', deep):
         response = server.request("POST", COMPLETIONS, body)
         assert (response.status, "JSON" in json.loads(response.data)["error"]["message"]) == (400, True), body[:30]
 

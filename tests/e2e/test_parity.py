@@ -1,21 +1,19 @@
 """braid against transformers, and against itself under other conditions."""
 
 import json
-import os
 import random
 
 import pytest
 
 from checkpoints import assert_matches_transformers, editing, reference_cases
 
-MODELS = ["qwen-nested", "qwen-text", "qwen-recurrent", "llama", "llama-biased"]
+MODELS = ["qwen-nested", "qwen-text", "qwen-recurrent", "qwen-moe", "llama", "llama-biased"]
 
 
-@pytest.mark.parametrize("kernels", ["", "portable"])
+@pytest.mark.parametrize("kernels", [[], ["--kernels", "portable"]])
 @pytest.mark.parametrize("name", MODELS)
 def test_f32_matches_transformers_in_a_crowd(start_server, models, name, kernels):
-    environment = os.environ | {"BRAID_KERNELS": kernels}
-    server = start_server(models / name, "--dtype", "float32", "--max-batch-tokens", 37, env=environment)
+    server = start_server(models / name, "--dtype", "float32", "--max-batch-tokens", 37, *kernels)
     assert_matches_transformers(server, reference_cases(models / name) * 3)
 
 
@@ -38,9 +36,11 @@ def test_narrow_weights_stay_near_transformers(start_server, models, dtype, most
     assert ("8-bit" in server.log.read_text()) == (dtype == "auto")
 
 
-@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "auto"])
-@pytest.mark.parametrize("name", ["qwen-nested", "llama"])
-def test_a_request_gives_the_same_bits_whatever_else_happens(start_server, run, models, name, dtype):
+@pytest.mark.parametrize(
+    "weights", ["--dtype=float32", "--dtype=bfloat16", "--quantization=8bit", "--quantization=4bit"]
+)
+@pytest.mark.parametrize("name", ["qwen-nested", "qwen-moe", "llama"])
+def test_a_request_gives_the_same_bits_whatever_else_happens(start_server, run, models, name, weights):
     generator = random.Random(5)
     bodies = [
         {
@@ -53,7 +53,7 @@ def test_a_request_gives_the_same_bits_whatever_else_happens(start_server, run, 
         }
         for length in (1, 2, 3, 16, 33, 70, 255, 256, 257, 530)
     ]
-    model = (models / name, "--dtype", dtype)
+    model = (models / name, weights)
     alone = start_server(*model, "--threads", 1)
     expected = [alone.complete(**body) for body in bodies]
 

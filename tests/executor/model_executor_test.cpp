@@ -7,6 +7,8 @@
 #include <cstring>
 #include <random>
 
+#include "checkpoint/formats.h"
+#include "checkpoint/load.h"
 #include "checkpoint/safetensors.h"
 #include "models/registry.h"
 #include "support/files.h"
@@ -16,6 +18,30 @@ namespace {
 
 constexpr int kMostTokens = 1100, kSlots = 3;
 
+struct Variant {
+  const char* model;
+  DType dtype;
+  Quantization quantization;
+};
+
+constexpr std::array kVariants{
+    Variant{"models/qwen-nested", DType::kFloat32, Quantization::kNone},
+    Variant{"models/qwen-nested", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/qwen-nested", DType::kAuto, Quantization::k4Bit},
+    Variant{"models/qwen-moe", DType::kAuto, Quantization::kNone},
+    Variant{"models/qwen-moe", DType::kAuto, Quantization::k4Bit},
+};
+
+ModelExecutor load(const kernels::KernelSet& set, const Variant& variant, int threads) {
+  Model model = describe_model(Config::read(fixture(variant.model) / "config.json"), variant.dtype);
+  const Checkpoint checkpoint = open_safetensors(fixture(variant.model));
+  choose_formats(model.list_weights(), variant.dtype, variant.quantization, &checkpoint);
+  ThreadPool pool(1);
+  Mapping weights = pack_weights(model.list_weights(), checkpoint, set.rounding, pool);
+  const std::int64_t blocks = kSlots * plan_arena(model.states()).blocks_for(kMostTokens);
+  return {std::move(model), std::move(weights), {set, threads, kSlots * kMostTokens, blocks}};
+}
+
 struct Piece {
   int slot;
   int tokens;
@@ -24,15 +50,13 @@ struct Piece {
 // Each slot has blocks of its own, scattered, which a new sequence takes over as they are.
 class Runner {
  public:
-  Runner(const kernels::KernelSet& set, DType dtype, int threads)
-      : layout_(plan_arena(describe(dtype).states())),
-        executor_(describe(dtype), open_safetensors(fixture("models/qwen-nested")),
-                  {dtype, set, threads, kSlots * kMostTokens, kSlots * layout_.blocks_for(kMostTokens)}) {}
+  Runner(const kernels::KernelSet& set, const Variant& variant, int threads)
+      : executor_(load(set, variant, threads)), layout_(executor_.layout()) {}
 
   void start(int slot, int length, unsigned seed) {
     std::mt19937 random(seed);
     slots_[slot] = {std::vector<TokenId>(length)};
-    for (TokenId& token : slots_[slot].prompt) token = static_cast<TokenId>(random() % 331);
+    for (TokenId& token : slots_[slot].prompt) token = static_cast<TokenId>(random() % 300);
     executor_.close(SequenceId(slot));
     executor_.open(SequenceId(slot), {.seed = seed, .logprobs = 2, .prompt_logprobs = 2}, slots_[slot].prompt);
   }
@@ -65,10 +89,6 @@ class Runner {
     std::vector<TokenLogprobs> scores;
   };
 
-  static Model describe(DType dtype) {
-    return describe_model(Config::read(fixture("models/qwen-nested/config.json")), dtype);
-  }
-
   void add_span(StepPlan& plan, const Piece& piece) {
     Slot& slot = slots_[piece.slot];
     const int end = slot.done + piece.tokens;
@@ -87,15 +107,15 @@ class Runner {
     slot.done = end;
   }
 
-  ArenaLayout layout_;
   ModelExecutor executor_;
+  ArenaLayout layout_;
   std::array<Slot, kSlots> slots_;
 };
 
-class EqualBits : public testing::TestWithParam<std::tuple<int, DType>> {
+class EqualBits : public testing::TestWithParam<std::tuple<int, int>> {
  protected:
   static Runner runner(int threads) {
-    return {kernels::supported_kernel_sets()[std::get<0>(GetParam())], std::get<1>(GetParam()), threads};
+    return {kernels::supported_kernel_sets()[std::get<0>(GetParam())], kVariants[std::get<1>(GetParam())], threads};
   }
   static std::vector<TokenLogprobs> cold(int length, unsigned seed) { return runner(1).whole(length, seed); }
 };
@@ -145,7 +165,7 @@ TEST_P(EqualBits, InAMixedBatchOnAnyNumberOfThreads) {
 
 INSTANTIATE_TEST_SUITE_P(EachSetAndFormat, EqualBits,
                          testing::Combine(testing::Range<int>(0, kernels::supported_kernel_sets().size()),
-                                          testing::Values(DType::kAuto, DType::kBfloat16, DType::kFloat32)));
+                                          testing::Range<int>(0, kVariants.size())));
 
 }  // namespace
 }  // namespace braid::test

@@ -9,13 +9,19 @@
 namespace braid::test {
 namespace {
 
+class Llm : public testing::Test {
+  void SetUp() override { setenv("XDG_CACHE_HOME", caches_.path().c_str(), 1); }
+
+  ScratchFolder caches_;
+};
+
 std::uint64_t resident_bytes() {
   std::uint64_t size = 0, pages = 0;
   std::ifstream("/proc/self/statm") >> size >> pages;
   return pages * sysconf(_SC_PAGESIZE);
 }
 
-TEST(Llm, ABatchGivesTransformersTokensInOrderAndABadPromptFailsAlone) {
+TEST_F(Llm, ABatchGivesTransformersTokensInOrderAndABadPromptFailsAlone) {
   LLM llm = LLM::load(fixture("models/qwen-nested"), {.dtype = DType::kFloat32});
   const Json cases = read_json_object(fixture("models/qwen-nested/reference.json"))["cases"];
   std::vector<Tokens> prompts{{99999}};
@@ -28,7 +34,7 @@ TEST(Llm, ABatchGivesTransformersTokensInOrderAndABadPromptFailsAlone) {
   }
 }
 
-TEST(Llm, EarlyInitializationAllocatesEveryKindOfStateAndIsHarmlessToRepeat) {
+TEST_F(Llm, EarlyInitializationAllocatesEveryKindOfStateAndIsHarmlessToRepeat) {
   constexpr std::uint64_t kBytes = 64 << 20;
   for (const char* name : {"models/qwen-nested", "models/qwen-recurrent", "models/llama"}) {
     LLM llm = LLM::load(fixture(name), {.cache_memory_bytes = kBytes});
@@ -48,13 +54,13 @@ TEST(Llm, EarlyInitializationAllocatesEveryKindOfStateAndIsHarmlessToRepeat) {
       LLM::load(fixture("models/llama"), {.cache_memory_bytes = kBytes, .preallocate = true}).cache().is_initialized());
 }
 
-TEST(Llm, TheCacheShowsEachStatesShape) {
+TEST_F(Llm, TheCacheShowsEachStatesShape) {
   LLM llm = LLM::load(fixture("models/qwen-nested"));
   EXPECT_THAT(llm.cache().layers()[0].states[1].shape, testing::ElementsAre(6, 12, 10));
   EXPECT_THAT(llm.cache().layers()[3].states[0].shape, testing::ElementsAre(2, 40));
 }
 
-TEST(Llm, EachChoiceOfAStreamEndsOnceAlsoWhenTheModelHasGone) {
+TEST_F(Llm, EachChoiceOfAStreamEndsOnceAlsoWhenTheModelHasGone) {
   std::optional<LLM> llm = LLM::load(fixture("models/llama"));
   Stream stream = llm->add_request(llm->tokenize_chat({{"user", "Hello"}}), {.ignore_eos = true, .n = 3});
   llm.reset();

@@ -16,7 +16,7 @@ using Logits = std::vector<float>;
 
 std::vector<TokenLogprobs> draw(const SamplingSettings& settings, const Logits& logits, int count,
                                 std::vector<TokenId> prompt = {0}) {
-  SamplingScratch scratch(kernels::choose_kernel_set().logits, static_cast<int>(logits.size()));
+  SamplingScratch scratch(kernels::supported_kernel_sets().front().logits, static_cast<int>(logits.size()));
   Sampler sampler(settings, prompt);
   std::vector<TokenLogprobs> drawn;
   for (Logits row; std::ssize(drawn) < count;) drawn.push_back(sampler.draw(row = logits, scratch).value());

@@ -4,12 +4,14 @@
 #include <thread>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "base/log.h"
 
 namespace braid::hub {
 namespace {
 
-constexpr int kMaxRedirects = 20;
+constexpr int kMaxRedirects = 20, kMaxPages = 200;
+constexpr std::size_t kMaxPageBytes = 16 << 20;
 constexpr std::chrono::milliseconds kFirstWait{250};  // it doubles with each retry
 constexpr std::uint64_t kMaxWaitSeconds = 60;         // a hub that asks for more has refused
 
@@ -77,6 +79,24 @@ std::string_view meaning_of(const Reply& reply, bool has_token) {
   return reply.status == 404 ? "not found" : "the server failed";
 }
 
+void read_page(const std::string& body, const std::string& origin, std::vector<std::string>& files) try {
+  for (const Json& entry : parse_json(body)) {
+    const std::string path = entry.at("path");
+    if (entry.value("type", "file") == "file" && is_safe_path(path)) files.push_back(path);
+  }
+} catch (const std::exception&) {
+  fail(ErrorKind::kDownloadRefused, "{} does not answer like the hub: its list of files cannot be read", origin);
+}
+
+// Only at the same origin, which alone may see the token.
+std::optional<Url> next_page(const Reply& reply, const Url& url) {
+  const std::string link = reply.header("link");
+  const std::size_t relation = link.find("rel=\"next\""), open = link.rfind('<', relation);
+  if (relation == std::string::npos || open == std::string::npos) return std::nullopt;
+  const std::optional<Url> next = parse_url(link.substr(open + 1, link.find('>', open) - open - 1), &url);
+  return next && next->origin == url.origin ? next : std::nullopt;
+}
+
 }  // namespace
 
 Client::Client(const Settings& settings, std::string repository)
@@ -96,6 +116,26 @@ Lookup Client::look_up(const std::string& revision, const std::string& name, int
     if (code == "EntryNotFound" || (code.empty() && reply.status == 404)) return {std::nullopt, !code.empty()};
     wait_or_fail(reply, name, retry, retries);
   }
+}
+
+std::vector<std::string> Client::list_files(const std::string& revision, int retries) {
+  std::vector<std::string> files;
+  std::optional<Url> url =
+      Url{fmt::format("{}api/models/{}/tree/{}?recursive=true", endpoint_.text, repository_, escape_url(revision)),
+          endpoint_.origin};
+  for (int pages = 0, retry = 0; url;) {
+    std::string body;
+    const Reply reply = follow(
+        *url, {}, [&](const Reply&, std::string_view bytes) { return body.append(bytes).size() < kMaxPageBytes; });
+    if (!reply.is_success() || !reply.failure.empty()) {
+      wait_or_fail(reply, "the list of files", retry++, retries);
+      continue;
+    }
+    read_page(body, endpoint_.origin, files);
+    url = next_page(reply, *url);
+    if (++pages > kMaxPages) fail(ErrorKind::kDownloadRefused, "its list of files has more than {} pages", kMaxPages);
+  }
+  return files;
 }
 
 Reply Client::get(const RemoteFile& file, std::uint64_t offset, const BodyReader& read_body) {

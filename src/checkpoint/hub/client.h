@@ -32,6 +32,8 @@ class Client {
   // A failure that may pass is tried again up to `retries` times.
   Lookup look_up(const std::string& revision, const std::string& name, int retries);
 
+  std::vector<std::string> list_files(const std::string& revision, int retries);
+
   // One try at the bytes from `offset` on. The reply may start elsewhere, break off, or be a refusal.
   Reply get(const RemoteFile& file, std::uint64_t offset, const BodyReader& read_body);
 

@@ -7,11 +7,11 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/byte_progress.h"
 #include "base/error.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "checkpoint/hub/checksum.h"
-#include "checkpoint/hub/progress.h"
 
 namespace braid::hub {
 namespace {
@@ -76,7 +76,7 @@ void check_room(const RemoteFile& file, const PartialFile& partial) {
 
 // Asks once for the rest of the file. Returns the reply if the file is still not whole.
 std::optional<Reply> continue_transfer(Client& client, const RemoteFile& file, PartialFile& partial,
-                                       Progress& progress) {
+                                       ByteProgress& progress) {
   bool has_begun = false;
   std::string fault;
   Reply reply = client.get(file, partial.size_bytes(), [&](const Reply& head, std::string_view bytes) {
@@ -109,7 +109,7 @@ std::optional<Reply> continue_transfer(Client& client, const RemoteFile& file, P
 
 // Goes on for as long as the tries get further than before.
 void transfer(Client& client, const RemoteFile& file, PartialFile& partial, bool show_progress) {
-  Progress progress(file.name, partial.size_bytes(), file.size_bytes, show_progress);
+  ByteProgress progress("Downloading " + file.name, partial.size_bytes(), file.size_bytes, show_progress);
   std::uint64_t furthest_bytes = partial.size_bytes();
   int retry = 0;
   while (partial.size_bytes() != file.size_bytes) {

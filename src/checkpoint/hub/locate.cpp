@@ -1,10 +1,14 @@
 #include "checkpoint/hub/locate.h"
 
+#include <algorithm>
+
 #include "base/error.h"
+#include "base/files.h"
 #include "base/log.h"
 #include "checkpoint/hub/cache.h"
 #include "checkpoint/hub/client.h"
 #include "checkpoint/hub/download.h"
+#include "checkpoint/hub/gguf_files.h"
 #include "checkpoint/hub/model_files.h"
 #include "checkpoint/hub/names.h"
 #include "checkpoint/hub/settings.h"
@@ -14,33 +18,64 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// Relative to `folder`.
+std::vector<std::string> files_under(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry :
+       fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied, ignored)) {
+    if (entry.is_regular_file(ignored)) names.push_back(entry.path().lexically_relative(folder));
+  }
+  return names;
+}
+
 // One revision of one repository, on the hub and in the cache.
 class HubModel {
  public:
-  explicit HubModel(ModelId id)
-      : id_(std::move(id)), settings_(Settings::from_environment()), cache_(settings_.cache, id_.repository) {}
+  HubModel(ModelId id, SizeCheck check_size)
+      : id_(std::move(id)),
+        check_size_(std::move(check_size)),
+        settings_(Settings::from_environment()),
+        cache_(settings_.cache, id_.repository) {}
 
   fs::path locate(Need need) {
     const std::optional<std::string> cached = cache_.commit_of(id_.revision);
-    const std::optional<std::string> missing = cached ? missing_from_cache(*cached, need) : kConfigFile;
+    const std::optional<std::string> missing = cached             ? missing_from_cache(*cached, need)
+                                               : id_.gguf.empty() ? kConfigFile
+                                                                  : id_.gguf;
     if (settings_.offline) {
-      if (!missing) return cache_.snapshot(*cached);
+      if (!missing) return cached_path(*cached);
       fail(ErrorKind::kDownloadRefused, "HF_HUB_OFFLINE is set, and the cache in {} lacks its {}",
            settings_.cache.string(), printable(*missing));
     }
     // With a copy to fall back on, waiting for the hub to recover is not worth it.
     retries_ = missing ? kRetries : 0;
     try {
-      return update(need);
+      return id_.gguf.empty() ? update(need) : update_gguf();
     } catch (const Error& error) {
       if (missing || error.kind() == ErrorKind::kInvalidArgument) throw;
       log(LogLevel::kWarning, "using the cached copy of {}, because {}", id_.repository, error.what());
-      return cache_.snapshot(*cached);
+      return cached_path(*cached);
     }
   }
 
  private:
+  std::vector<std::string> cached_gguf(const std::string& commit) const {
+    return choose_gguf(files_under(cache_.snapshot(commit)), id_.gguf);
+  }
+
+  fs::path cached_path(const std::string& commit) const {
+    return id_.gguf.empty() ? cache_.snapshot(commit) : cache_.snapshot(commit) / cached_gguf(commit).front();
+  }
+
   std::optional<std::string> missing_from_cache(const std::string& commit, Need need) const {
+    if (!id_.gguf.empty()) {
+      const std::vector<std::string> parts = cached_gguf(commit);
+      const bool is_whole = !parts.empty() && std::ranges::all_of(parts, [&](const std::string& part) {
+        return cache_.has(commit, part);
+      });
+      return is_whole ? std::nullopt : std::optional(id_.gguf);
+    }
     try {
       return find_missing_file(cache_.snapshot(commit), need,
                                [&](const std::string& name) { return cache_.has(commit, name); });
@@ -66,10 +101,58 @@ class HubModel {
     return cache_.snapshot(commit);
   }
 
+  // A file's own name needs no list, which a mirror may not offer.
+  std::vector<std::string> remote_gguf(Client& client) const {
+    const std::vector<std::string> named = choose_gguf({id_.gguf}, id_.gguf);
+    if (!named.empty() && client.look_up(id_.revision, named.front(), retries_).file) return named;
+    const std::vector<std::string> names = client.list_files(id_.revision, retries_);
+    std::vector<std::string> parts = choose_gguf(names, id_.gguf);
+    if (!parts.empty()) return parts;
+    const std::string choices = list_gguf(names);
+    fail(ErrorKind::kBadCheckpoint, "the repository {} has no GGUF file for '{}'; it has {}", id_.repository,
+         printable(id_.gguf), choices.empty() ? "none at all" : choices);
+  }
+
+  fs::path update_gguf() {
+    Client client(settings_, id_.repository);
+    const std::vector<std::string> parts = remote_gguf(client);
+    const auto fail_missing = [&](const std::string& part) {
+      fail(ErrorKind::kBadCheckpoint, "the repository {} has no {}", id_.repository, printable(part));
+    };
+    std::string commit;
+    std::uint64_t size_bytes = 0;
+    for (const std::string& part : parts) {
+      const std::optional<RemoteFile> file =
+          client.look_up(commit.empty() ? id_.revision : commit, part, retries_).file;
+      if (!file) fail_missing(part);
+      commit = file->commit;
+      size_bytes += file->size_bytes.value_or(0);
+    }
+    const auto has_type = [&](const char* type) { return !choose_gguf(parts, type).empty(); };
+    if (check_size_) check_size_(size_bytes, has_type("F32") || has_type("F16") || has_type("BF16"));
+    for (const std::string& part : parts) {
+      if (!obtain(client, commit, part)) fail_missing(part);
+    }
+    cache_.set_commit(id_.revision, commit);
+    return cache_.snapshot(commit) / parts.front();
+  }
+
+  // Empty unless the repository has GGUF files, and says so.
+  std::string gguf_advice(Client& client) const try {
+    const std::string choices = list_gguf(client.list_files(id_.revision, 0));
+    return choices.empty()
+               ? ""
+               : fmt::format(". Name one of its GGUF files after a colon, or a type such as :Q4_K_M. It has {}",
+                             choices);
+  } catch (const Error&) {
+    return "";
+  }
+
   std::string current_commit(Client& client) const {
     const Lookup config = client.look_up(id_.revision, kConfigFile, retries_);
     if (config.is_known_absent) {
-      fail(ErrorKind::kBadCheckpoint, "the repository {} has no {}", id_.repository, kConfigFile);
+      fail(ErrorKind::kBadCheckpoint, "the repository {} has no {}{}", id_.repository, kConfigFile,
+           gguf_advice(client));
     }
     if (!config.file) fail(ErrorKind::kDownloadRefused, "its {} was not found on the hub (HTTP 404)", kConfigFile);
     return config.file->commit;
@@ -95,6 +178,7 @@ class HubModel {
   }
 
   ModelId id_;
+  SizeCheck check_size_;
   Settings settings_;
   Cache cache_;
   int retries_ = kRetries;
@@ -102,22 +186,28 @@ class HubModel {
 
 }  // namespace
 
-fs::path locate(const std::string& model, Need need) {
+fs::path locate(const std::string& model, Need need, const SizeCheck& check_size) {
   const std::string shown = printable(model, 4096);
   std::error_code error;
   const fs::file_status status = fs::status(model, error);
-  if (fs::is_directory(status)) return model;
-  if (fs::exists(status)) {
-    fail(ErrorKind::kBadCheckpoint, "'{}' is a file, and a model is a folder with {} and safetensors weights", shown,
-         kConfigFile);
+  if (fs::is_directory(status) && !is_present(fs::path(model) / kConfigFile)) {
+    const std::string choices = list_gguf(files_under(model));
+    if (!choices.empty())
+      fail(ErrorKind::kBadCheckpoint, "'{}' has no {}; name one of its GGUF files: {}", shown, kConfigFile, choices);
   }
+  if (fs::exists(status)) {
+    if (!model.ends_with(".safetensors") && !model.ends_with(".json")) return model;
+    fail(ErrorKind::kBadCheckpoint, "'{}' is one file of a model; name its folder", shown);
+  }
+  if (model.ends_with(".gguf") && model.find(':') == std::string::npos)
+    fail(ErrorKind::kBadCheckpoint, "{}: {}", shown, error.message());
   std::optional<ModelId> id = parse_model_id(model);
   if (!id) {
-    fail(ErrorKind::kBadCheckpoint, "'{}' is neither a folder ({}) nor a hub id of the form owner/name[@revision]",
-         shown, error.message());
+    fail(ErrorKind::kBadCheckpoint,
+         "'{}' is neither a folder ({}) nor a hub id of the form owner/name[@revision][:file]", shown, error.message());
   }
   try {
-    return HubModel(std::move(*id)).locate(need);
+    return HubModel(std::move(*id), check_size).locate(need);
   } catch (const Error& refusal) {
     if (refusal.kind() != ErrorKind::kDownloadRefused) throw;
     fail(refusal.kind(), "'{}' is not a folder, and cannot be downloaded: {}", shown, refusal.what());

@@ -1,7 +1,9 @@
 // Finds a model's files: in a folder, in huggingface_hub's cache, or on the hub.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 
 namespace braid::hub {
@@ -11,8 +13,12 @@ enum class Need {
   kModel,   // also the tokenizer, the chat template, the generation config and the weights
 };
 
-// `model` is a folder, or `owner/name[@revision]`. Downloads what is missing, and returns the folder with the files.
+// Hears the size of a GGUF model before any of it is fetched, and whether its name says that it is float. May throw.
+using SizeCheck = std::function<void(std::uint64_t size_bytes, bool is_float)>;
+
+// `model` is a folder, a GGUF file, or `owner/name[@revision][:file.gguf or :Q4_K_M]`. Downloads what is missing, and
+// returns the folder or the GGUF file, which is needed whole whatever `need` says.
 // Throws kDownloadRefused if the hub will not give the model or cannot be reached, and the cache lacks it.
-std::filesystem::path locate(const std::string& model, Need need);
+std::filesystem::path locate(const std::string& model, Need need, const SizeCheck& check_size = {});
 
 }  // namespace braid::hub

@@ -23,6 +23,10 @@ bool is_repository_part(std::string_view part) {
 }  // namespace
 
 std::optional<ModelId> parse_model_id(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  const std::string_view gguf = colon == std::string_view::npos ? "" : text.substr(colon + 1);
+  if (colon != std::string_view::npos && !is_safe_path(gguf)) return std::nullopt;
+  text = text.substr(0, colon);
   const std::size_t at = text.find('@');
   const std::string_view repository = text.substr(0, at);
   const std::string_view revision = at == std::string_view::npos ? "main" : text.substr(at + 1);
@@ -31,7 +35,7 @@ std::optional<ModelId> parse_model_id(std::string_view text) {
       !is_repository_part(repository.substr(slash + 1)) || !is_safe_path(revision)) {
     return std::nullopt;
   }
-  return ModelId{std::string(repository), std::string(revision)};
+  return ModelId{std::string(repository), std::string(revision), std::string(gguf)};
 }
 
 bool is_safe_name(std::string_view name) {

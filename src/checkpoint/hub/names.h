@@ -10,9 +10,10 @@ namespace braid::hub {
 struct ModelId {
   std::string repository;  // owner/name
   std::string revision;    // a branch, a tag or a commit
+  std::string gguf;        // a file or a type such as Q4_K_M; empty for safetensors
 };
 
-// Reads `owner/name[@revision]`. Nothing if the text has another form.
+// Reads `owner/name[@revision][:gguf]`. Nothing if the text has another form.
 std::optional<ModelId> parse_model_id(std::string_view text);
 
 // One entry of a folder: it has no separator or control character, and is neither "." nor "..".

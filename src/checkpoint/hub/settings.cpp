@@ -1,10 +1,6 @@
 #include "checkpoint/hub/settings.h"
 
-#include <pwd.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <initializer_list>
@@ -42,15 +38,6 @@ std::chrono::seconds timeout(const char* name) {
       static_cast<int>(seconds > 0 ? std::clamp(seconds, 1.0, kLongestSeconds) : kDefaultSeconds));
 }
 
-std::string home_folder() {
-  if (std::string home = variable({"HOME"}); !home.empty()) return home;
-  passwd entry{};
-  passwd* found = nullptr;
-  std::array<char, 4096> strings{};
-  getpwuid_r(getuid(), &entry, strings.data(), strings.size(), &found);
-  return found != nullptr ? found->pw_dir : ".";
-}
-
 // Service files and .env files leave "~" for the program to expand.
 fs::path path_variable(std::initializer_list<const char*> names, const fs::path& otherwise) {
   const std::string value = variable(names);
@@ -78,8 +65,7 @@ std::string read_token(const fs::path& file) {
 }  // namespace
 
 Settings Settings::from_environment() {
-  const fs::path caches = path_variable({"XDG_CACHE_HOME"}, fs::path(home_folder()) / ".cache");
-  const fs::path home = path_variable({"HF_HOME"}, caches / "huggingface");
+  const fs::path home = path_variable({"HF_HOME"}, user_cache_folder() / "huggingface");
   std::string endpoint(trimmed(variable({"HF_ENDPOINT"})));
   endpoint.erase(endpoint.find_last_not_of('/') + 1);
   return {

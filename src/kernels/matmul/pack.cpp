@@ -1,5 +1,7 @@
 #include "kernels/matmul/pack.h"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "kernels/plain_math.h"
@@ -7,66 +9,176 @@
 namespace braid::kernels {
 namespace {
 
-void pack_q8(const float* weights, int output, Q8Block& block) {
-  const auto stored = static_cast<Half>(float_to_half(plain::largest_magnitude(weights, kGroupInputs) / 127));
-  block.scales[output] = stored;
-  const float scale = plain::widen(stored);
-  const float inverse = scale > 0 ? 1 / scale : 0;
-  std::uint8_t codes[kGroupInputs];
-  for (int i = 0; i < kGroupInputs; ++i) codes[i] = plain::nearest_code(weights[i] * inverse) + 128;
-  for (int step = 0; step < kGroupInputs / 4; ++step) std::memcpy(block.codes[step][output], codes + 4 * step, 4);
+// Where some bits of a step's four codes are.
+struct Field {
+  int plane;
+  int shift;
+  int first_bit;
+  std::uint32_t mask;
+};
+
+template <int kBits>
+constexpr auto fields_of(int step) {
+  if constexpr (kBits == 8) {
+    return std::array{Field{step, 0, 0, 0xffffffffU}};
+  } else {
+    constexpr int kHigh = kBits - 4;
+    const Field low{step / 2, step % 2 * 4, 0, 0x0f0f0f0fU};
+    if constexpr (kHigh == 0)
+      return std::array{low};
+    else
+      return std::array{low, Field{4 + step * kHigh / 8, step * kHigh % 8, 4, 0x01010101U * ((1U << kHigh) - 1)}};
+  }
 }
 
-void unpack_q8(const Q8Block& block, int output, float* weights) {
-  const float scale = plain::widen(block.scales[output]);
-  for (int i = 0; i < kGroupInputs; ++i)
-    weights[i] = static_cast<float>(block.codes[i / 4][output][i % 4] - 128) * scale;
+std::uint32_t load_four(const std::uint8_t* bytes) {
+  std::uint32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return word;
 }
 
-template <class Weight>
-void unpack_floats(const void* panel, int inputs, int output, float* row) {
-  for (int i = 0; i < inputs; ++i) row[i] = plain::widen(static_cast<const Weight*>(panel)[i * kPanelOutputs + output]);
+template <class Block>
+void write_block(const RowBlock& row, int groups, int output, Block& block) {
+  const auto put = [output]<class Number>(const Number* line, Number value) {
+    const_cast<Number*>(line)[output] = value;
+  };
+  put(block.units(), row.unit);
+  if (Block::kHasMins) put(block.min_units(), row.min_unit);
+  for (int sub = 0; sub < Block::kSubs; ++sub) {
+    put(block.scales(sub), row.scales[sub]);
+    if (Block::kHasMins) put(block.mins(sub), row.mins[sub]);
+  }
+  for (int group = 0; group < groups; ++group) {
+    std::uint32_t planes[Block::kBits] = {};
+    for (int step = 0; step < kGroupSteps; ++step) {
+      const std::uint32_t codes = load_four(row.codes + group * kGroupInputs + 4 * step);
+      for (const Field& field : fields_of<Block::kBits>(step))
+        planes[field.plane] |= (codes >> field.first_bit & field.mask) << field.shift;
+    }
+    for (int plane = 0; plane < Block::kBits; ++plane)
+      std::memcpy(block.planes[group][plane][output], &planes[plane], 4);
+  }
 }
+
+template <class Block>
+void read_block(const Block& block, int groups, int output, RowBlock& row) {
+  row.unit = block.units()[output];
+  if (Block::kHasMins) row.min_unit = block.min_units()[output];
+  for (int sub = 0; sub < Block::kSubs; ++sub) {
+    row.scales[sub] = block.scales(sub)[output];
+    if (Block::kHasMins) row.mins[sub] = block.mins(sub)[output];
+  }
+  for (int group = 0; group < groups; ++group) {
+    for (int step = 0; step < kGroupSteps; ++step) {
+      std::uint32_t codes = 0;
+      for (const Field& field : fields_of<Block::kBits>(step)) {
+        codes |= (load_four(block.planes[group][field.plane][output]) >> field.shift & field.mask) << field.first_bit;
+      }
+      std::memcpy(row.codes + group * kGroupInputs + 4 * step, &codes, sizeof codes);
+    }
+  }
+}
+
+template <class Block>
+void widen_codes(const RowBlock& row, int groups, float* weights) {
+  constexpr int kRun = Block::kSubs == 0 ? kGroupInputs : Block::kSubInputs;
+  for (int sub = 0; sub < groups * kGroupInputs / kRun; ++sub) {
+    const float scale = plain::widen(row.unit) * static_cast<float>(Block::kSubs == 0 ? 1 : row.scales[sub]);
+    const float min = Block::kHasMins ? plain::widen(row.min_unit) * static_cast<float>(row.mins[sub]) : 0;
+    for (int i = sub * kRun; i < (sub + 1) * kRun; ++i) {
+      weights[i] =
+          scale * static_cast<float>((Block::kUsesTable ? kIq4Values[row.codes[i]] : row.codes[i]) - Block::kZero) -
+          min;
+    }
+  }
+}
+
+void narrow(float value, float& to) { to = value; }
+void narrow(float value, Half& to) { to = static_cast<Half>(float_to_half(value)); }
+void narrow(float value, Bfloat16& to) { to = static_cast<Bfloat16>(float_to_bfloat16(value)); }
 
 }  // namespace
 
-std::size_t panel_bytes(WeightFormat format, int groups) {
-  if (format == WeightFormat::kQ8) return groups * sizeof(Q8Block);
-  return (format == WeightFormat::kBfloat16 ? sizeof(Bfloat16) : sizeof(float)) * groups * kGroupInputs * kPanelOutputs;
+std::string_view to_string(WeightFormat format) {
+  constexpr std::array<std::string_view, kWeightFormats> kNames{
+      "F32", "F16", "BF16", "Q8_0", "Q4_0", "IQ4_NL", "IQ4_XS", "Q4_K", "Q5_K", "Q6_K", "Q2_K or Q3_K"};
+  return kNames[static_cast<int>(format)];
 }
 
-void pack_row(WeightFormat format, const float* row, int groups, int output, void* panel) {
-  switch (format) {
-    case WeightFormat::kQ8:
-      for (int group = 0; group < groups; ++group) {
-        pack_q8(row + group * kGroupInputs, output, static_cast<Q8Block*>(panel)[group]);
-      }
-      break;
-    case WeightFormat::kBfloat16:
-      for (int i = 0; i < groups * kGroupInputs; ++i) {
-        static_cast<Bfloat16*>(panel)[i * kPanelOutputs + output] = static_cast<Bfloat16>(float_to_bfloat16(row[i]));
-      }
-      break;
-    case WeightFormat::kFloat32:
-      for (int i = 0; i < groups * kGroupInputs; ++i) static_cast<float*>(panel)[i * kPanelOutputs + output] = row[i];
-      break;
-  }
+InputForm input_form(WeightFormat format) {
+  return with_format(format, []<class Element>(Stored<Element> stored) {
+    if constexpr (stored.kIsFloat)
+      return InputForm::kFloats;
+    else
+      return Element::kReadsBlocks ? InputForm::kBlocks : InputForm::kGroups;
+  });
+}
+
+std::size_t panel_bytes(WeightFormat format, int groups) {
+  return with_format(format, [&]<class Element>(Stored<Element> stored) {
+    if constexpr (stored.kIsFloat)
+      return sizeof(Element) * groups * kGroupInputs * kPanelOutputs;
+    else
+      return Element::bytes_for(groups);
+  });
+}
+
+int code_bits(WeightFormat format) {
+  return with_format(format, []<class Element>(Stored<Element> stored) {
+    if constexpr (stored.kIsFloat)
+      return 0;
+    else
+      return Element::kBits;
+  });
+}
+
+int block_groups(WeightFormat format) {
+  return with_format(format, []<class Element>(Stored<Element> stored) {
+    if constexpr (stored.kIsFloat)
+      return 0;
+    else
+      return Element::kGroups;
+  });
+}
+
+void pack_floats(WeightFormat format, const float* row, int groups, int output, void* panel) {
+  with_format(format, [&]<class Element>(Stored<Element> stored) {
+    if constexpr (stored.kIsFloat) {
+      for (int i = 0; i < groups * kGroupInputs; ++i)
+        narrow(row[i], static_cast<Element*>(panel)[i * kPanelOutputs + output]);
+    }
+  });
+}
+
+void pack_block(WeightFormat format, const RowBlock& row, int index, int groups, int output, void* panel) {
+  with_format(format, [&]<class Element>(Stored<Element> stored) {
+    if constexpr (!stored.kIsFloat) {
+      write_block(row, std::min(Element::kGroups, groups - index * Element::kGroups), output,
+                  static_cast<Element*>(panel)[index]);
+    }
+  });
+}
+
+void widen_block(WeightFormat format, const RowBlock& row, int groups, float* weights) {
+  with_format(format, [&]<class Element>(Stored<Element> stored) {
+    if constexpr (!stored.kIsFloat) widen_codes<Element>(row, groups, weights);
+  });
 }
 
 void unpack_row(WeightFormat format, const void* panel, int groups, int output, float* row) {
-  switch (format) {
-    case WeightFormat::kQ8:
-      for (int group = 0; group < groups; ++group) {
-        unpack_q8(static_cast<const Q8Block*>(panel)[group], output, row + group * kGroupInputs);
+  with_format(format, [&]<class Element>(Stored<Element> stored) {
+    const auto* elements = static_cast<const Element*>(panel);
+    if constexpr (stored.kIsFloat) {
+      for (int i = 0; i < groups * kGroupInputs; ++i) row[i] = plain::widen(elements[i * kPanelOutputs + output]);
+    } else {
+      RowBlock block;
+      for (int first = 0; first < groups; first += Element::kGroups) {
+        const int count = std::min(Element::kGroups, groups - first);
+        read_block(*elements++, count, output, block);
+        widen_codes<Element>(block, count, row + first * kGroupInputs);
       }
-      break;
-    case WeightFormat::kBfloat16:
-      unpack_floats<Bfloat16>(panel, groups * kGroupInputs, output, row);
-      break;
-    case WeightFormat::kFloat32:
-      unpack_floats<float>(panel, groups * kGroupInputs, output, row);
-      break;
-  }
+    }
+  });
 }
 
 }  // namespace braid::kernels

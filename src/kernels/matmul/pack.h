@@ -1,16 +1,25 @@
-// Weights into the panels that the matrix kernels read, and a row back out.
+// Weights into the panels that the matrix kernels read, and a row back out. Nothing here chooses how to round.
 #pragma once
 
-#include <cstddef>
+#include <string_view>
 
 #include "kernels/matmul/matmul.h"
 
 namespace braid::kernels {
 
+std::string_view to_string(WeightFormat format);
+InputForm input_form(WeightFormat format);
 std::size_t panel_bytes(WeightFormat format, int groups);
+// Both are 0 for a float format.
+int code_bits(WeightFormat format);
+int block_groups(WeightFormat format);
 
-// Makes `row`, which has `groups` whole groups of inputs, the weights of one of the panel's outputs.
-void pack_row(WeightFormat format, const float* row, int groups, int output, void* panel);
+// Each makes something the weights of one output of a panel of `groups` groups, whose bytes were zero.
+void pack_floats(WeightFormat format, const float* row, int groups, int output, void* panel);
+void pack_block(WeightFormat format, const RowBlock& row, int index, int groups, int output, void* panel);
+
+// The weights of the block's first `groups` groups.
+void widen_block(WeightFormat format, const RowBlock& row, int groups, float* weights);
 void unpack_row(WeightFormat format, const void* panel, int groups, int output, float* row);
 
 }  // namespace braid::kernels

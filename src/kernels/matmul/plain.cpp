@@ -1,61 +1,79 @@
-#include "kernels/matmul/matmul.h"
+#include <algorithm>
+#include <numeric>
+
+#include "kernels/matmul/pack.h"
 #include "kernels/plain_math.h"
 
 namespace braid::kernels {
 namespace {
 
-void write_row(const PanelProduct& product, int row, const float* sums) {
-  float* output = product.output + row * product.output_stride;
-  for (int lane = 0; lane < kPanelOutputs; ++lane) {
-    output[lane] = product.accumulate ? output[lane] + sums[lane] : sums[lane];
+// The `groups` groups of a row from group `first` on, as the numbers that they stand for.
+void widen_inputs(const PanelProduct& product, int row, int first, int groups, float* values) {
+  const InputForm form = input_form(product.format);
+  const std::ptrdiff_t start = row * product.input_stride;
+  for (int group = first; group < first + groups; ++group, values += kGroupInputs) {
+    if (form == InputForm::kFloats) {
+      std::copy_n(static_cast<const float*>(product.input) + start + group * kGroupInputs, kGroupInputs, values);
+    } else if (form == InputForm::kGroups) {
+      const InputGroup& input = static_cast<const InputGroup*>(product.input)[start + group];
+      for (int i = 0; i < kGroupInputs; ++i) values[i] = input.scale * input.codes[i];
+    } else {
+      const InputBlock& input = static_cast<const InputBlock*>(product.input)[start + group / kSuperGroups];
+      for (int i = 0; i < kGroupInputs; ++i)
+        values[i] = input.scale * input.codes[group % kSuperGroups * kGroupInputs + i];
+    }
   }
 }
 
-void multiply_q8(const PanelProduct& product) {
-  const auto* blocks = static_cast<const Q8Block*>(product.panel);
-  for (int row = 0; row < product.rows; ++row) {
-    const InputGroup* inputs = static_cast<const InputGroup*>(product.input) + row * product.input_stride;
-    float sums[kPanelOutputs] = {};
-    for (int group = 0; group < product.groups; ++group) {
-      const Q8Block& block = blocks[group];
-      int dots[kPanelOutputs] = {};
-      for (int step = 0; step < kGroupInputs / 4; ++step) {
-        const std::int8_t* codes = inputs[group].codes + 4 * step;
-        for (int lane = 0; lane < kPanelOutputs; ++lane) {
-          for (int i = 0; i < 4; ++i)
-            dots[lane] += static_cast<std::int16_t>((block.codes[step][lane][i] - 128) * codes[i]);
+// Widens both sides, 256 inputs at a time, and multiplies floats. Eight partial sums let any compiler use vectors.
+void multiply(const PanelProduct& product) {
+  constexpr int kPartials = 8;
+  float sums[kMaxProductRows][kPanelOutputs] = {}, weights[kPanelOutputs][kSuperInputs], inputs[kSuperInputs];
+  for (int first = 0; first < product.groups; first += kSuperGroups) {
+    const int groups = std::min(kSuperGroups, product.groups - first);
+    const std::byte* const rest = static_cast<const std::byte*>(product.panel) + panel_bytes(product.format, first);
+    for (int output = 0; output < kPanelOutputs; ++output)
+      unpack_row(product.format, rest, groups, output, weights[output]);
+    for (int row = 0; row < product.rows; ++row) {
+      widen_inputs(product, row, first, groups, inputs);
+      for (int output = 0; output < kPanelOutputs; ++output) {
+        float partials[kPartials] = {};
+        for (int i = 0; i < groups * kGroupInputs; i += kPartials) {
+          for (int lane = 0; lane < kPartials; ++lane) partials[lane] += weights[output][i + lane] * inputs[i + lane];
         }
-      }
-      for (int lane = 0; lane < kPanelOutputs; ++lane) {
-        sums[lane] += static_cast<float>(dots[lane]) * (plain::widen(block.scales[lane]) * inputs[group].scale);
+        sums[row][output] += std::accumulate(partials, partials + kPartials, 0.0F);
       }
     }
-    write_row(product, row, sums);
   }
-}
-
-template <class Weight>
-void multiply_floats(const PanelProduct& product) {
   for (int row = 0; row < product.rows; ++row) {
-    const float* inputs = static_cast<const float*>(product.input) + row * product.input_stride;
-    const auto* weights = static_cast<const Weight*>(product.panel);
-    float sums[kPanelOutputs] = {};
-    for (int input = 0; input < product.groups * kGroupInputs; ++input, weights += kPanelOutputs) {
-      for (int lane = 0; lane < kPanelOutputs; ++lane) sums[lane] += plain::widen(weights[lane]) * inputs[input];
-    }
-    write_row(product, row, sums);
+    float* const output = product.output + row * product.output_stride;
+    for (int lane = 0; lane < kPanelOutputs; ++lane)
+      output[lane] = product.accumulate ? output[lane] + sums[row][lane] : sums[row][lane];
   }
 }
 
-void quantize(const float* values, int groups, InputGroup* output) {
-  for (int group = 0; group < groups; ++group, values += kGroupInputs) {
-    InputGroup& packed = output[group];
-    packed.scale = plain::largest_magnitude(values, kGroupInputs) / 127;
-    const float inverse = packed.scale > 0 ? 1 / packed.scale : 0;
-    packed.offset = 0;
-    for (int i = 0; i < kGroupInputs; ++i) {
-      packed.codes[i] = static_cast<std::int8_t>(plain::nearest_code(values[i] * inverse));
-      packed.offset -= 128 * packed.codes[i];
+// Returns the scale.
+float quantize(const float* values, int count, std::int8_t* codes) {
+  const float scale = plain::largest_magnitude(values, count) / 127, inverse = scale > 0 ? 1 / scale : 0;
+  for (int i = 0; i < count; ++i) codes[i] = static_cast<std::int8_t>(plain::nearest_code(values[i] * inverse));
+  return scale;
+}
+
+void quantize_groups(const float* values, int groups, InputGroup* output) {
+  for (int group = 0; group < groups; ++group, ++output) {
+    output->scale = quantize(values + group * kGroupInputs, kGroupInputs, output->codes);
+    output->offset = -128 * std::accumulate(output->codes, output->codes + kGroupInputs, 0);
+  }
+}
+
+void quantize_blocks(const float* values, int groups, InputBlock* output) {
+  for (int first = 0; first < groups; first += kSuperGroups, ++output) {
+    *output = {};
+    output->scale =
+        quantize(values + first * kGroupInputs, std::min(kSuperGroups, groups - first) * kGroupInputs, output->codes);
+    for (int i = 0; i < kSuperInputs; ++i) {
+      output->sums_of_16[i / 16] += output->codes[i];
+      output->sums_of_32[i / 32] += output->codes[i];
     }
   }
 }
@@ -63,7 +81,7 @@ void quantize(const float* values, int groups, InputGroup* output) {
 }  // namespace
 
 const MatmulKernels& plain_matmul_kernels() {
-  static constexpr MatmulKernels kKernels{multiply_q8, multiply_floats<Bfloat16>, multiply_floats<float>, quantize};
+  static constexpr MatmulKernels kKernels{multiply, quantize_groups, quantize_blocks};
   return kKernels;
 }
 

@@ -1,120 +1,129 @@
 // The matrix products, for any `Simd` type.
 #pragma once
 
-#include "kernels/matmul/matmul.h"
-#include "kernels/sets/vector_math.h"
+#include "kernels/matmul/vector_codes.h"
 
 namespace braid::kernels {
 
 template <class Simd>
 class VectorMatmul {
  public:
-  static MatmulKernels kernels() { return {multiply_q8, multiply_floats<Bfloat16>, multiply_floats<float>, quantize}; }
+  static MatmulKernels kernels() { return {multiply, quantize_groups, quantize_blocks}; }
 
  private:
   using Floats = typename Simd::Floats;
-  using Integers = typename Simd::Integers;
   static constexpr int kLanes = Simd::kLanes;
   static constexpr int kPanelVectors = kPanelOutputs / kLanes;
-  static constexpr int kLineBytes = 64;
+  static constexpr int kNearBytes = 4096;
 
-  // Asks for the next panel a little at a time, over all the passes through this one, so that memory never rests
-  // while the processor computes. With one pass there is nothing to hide behind, and it stays a fixed way ahead.
-  class Prefetcher {
-   public:
-    Prefetcher(const PanelProduct& product, int group_bytes, int passes)
-        : next_(static_cast<const char*>(product.panel) + (passes == 1 ? 4096 : product.groups * group_bytes)),
-          lines_((group_bytes / kLineBytes + passes - 1) / passes),
-          end_(next_ + product.groups * group_bytes) {}
-
-    // Once for each group of each pass.
-    void advance() {
-      if (next_ >= end_) return;
-      for (int line = 0; line < lines_; ++line, next_ += kLineBytes) __builtin_prefetch(next_, 0, 2);
+  static void multiply(const PanelProduct& product) {
+    alignas(64) float sums[kMaxProductRows][kPanelOutputs];
+    for (int row = 0; row < product.rows; ++row)
+      unroll<kPanelVectors>([&](auto vector) { Simd::store(sums[row] + vector * kLanes, Floats{}); });
+    with_format(product.format, [&]<class Element>(Stored<Element> stored) {
+      if constexpr (stored.kIsFloat) {
+        multiply_floats<Element>(product, sums);
+      } else {
+        multiply_codes<Element>(product, sums);
+      }
+    });
+    for (int row = 0; row < product.rows; ++row) {
+      unroll<kPanelVectors>([&](auto vector) {
+        float* const to = product.output + row * product.output_stride + vector * kLanes;
+        const Floats sum = Simd::load(sums[row] + vector * kLanes);
+        Simd::store(to, product.accumulate ? Simd::load(to) + sum : sum);
+      });
     }
-
-   private:
-    const char* next_;
-    int lines_;
-    const char* end_;
-  };
+  }
 
   // A tile with few rows has registers for the whole width of the panel.
   static constexpr int vectors_for(int rows, int most_rows, int vectors) {
     return vectors >= kPanelVectors || rows * kPanelVectors <= most_rows * vectors ? kPanelVectors : vectors;
   }
 
-  // Calls tile(rows, vectors, first_row, first_output, prefetcher) until the product is covered.
-  template <int kMostRows, int kVectors, class Tile>
-  static void cover(const PanelProduct& product, int group_bytes, const Tile& tile) {
-    const int tiles = (product.rows + kMostRows - 1) / kMostRows;
-    Prefetcher prefetcher(product, group_bytes, tiles * kPanelVectors / vectors_for(product.rows, kMostRows, kVectors));
-    for_row_tiles<kMostRows>(product.rows, [&](int first_row, auto rows) {
-      constexpr int kWidth = vectors_for(rows, kMostRows, kVectors);
-      for (int output = 0; output < kPanelOutputs; output += kWidth * kLanes) {
-        tile(rows, Constant<kWidth>{}, first_row, output, prefetcher);
-      }
-    });
-  }
-
-  template <int kRows, int kVectors>
-  [[gnu::always_inline]] static void write(const PanelProduct& product, int first_row, int first_output,
-                                           const Floats (&sums)[kRows][kVectors]) {
-    unroll<kRows>([&](auto row) {
-      float* output = product.output + (first_row + row) * product.output_stride + first_output;
-      unroll<kVectors>([&](auto vector) {
-        float* to = output + vector * kLanes;
-        Simd::store(to, product.accumulate ? Simd::load(to) + sums[row][vector] : sums[row][vector]);
-      });
-    });
-  }
-
-  template <int kRows, int kVectors>
-  [[gnu::noinline, gnu::flatten]] static void q8_tile(const PanelProduct& product, int first_row, int first_output,
-                                                      Prefetcher& shared_prefetcher) {
-    Prefetcher prefetcher = shared_prefetcher;
-    const std::ptrdiff_t stride = product.input_stride;
-    const auto* block = static_cast<const Q8Block*>(product.panel);
-    const InputGroup* inputs = static_cast<const InputGroup*>(product.input) + first_row * stride;
-    Floats sums[kRows][kVectors] = {};
-    for (const Q8Block* const end = block + product.groups; block != end; ++block, ++inputs) {
-      prefetcher.advance();
-      Integers dots[kRows][kVectors];
-      unroll<kRows>([&](auto row) {
-        unroll<kVectors>([&](auto vector) { dots[row][vector] = Simd::begin_dot(inputs[row * stride]); });
-      });
-      unroll<kGroupInputs / 4>([&](auto step) {
-        typename Simd::Codes weights[kVectors];
-        unroll<kVectors>([&](auto vector) {
-          weights[vector] = Simd::load_codes(block->codes[step][first_output + vector * kLanes]);
-        });
-        unroll<kRows>([&](auto row) {
-          const Integers four = Simd::splat_inputs(inputs[row * stride].codes + 4 * step);
-          unroll<kVectors>(
-              [&](auto vector) { dots[row][vector] = Simd::dot(dots[row][vector], weights[vector], four); });
-        });
-      });
-      unroll<kVectors>([&](auto vector) {
-        const Floats scales = Simd::load(block->scales + first_output + vector * kLanes);
-        unroll<kRows>([&](auto row) {
-          const Floats both = scales * inputs[row * stride].scale;
-          sums[row][vector] = Simd::fma(Simd::to_floats(dots[row][vector]), both, sums[row][vector]);
-        });
+  // For each 256 inputs: prepare(work), and then tile(work, rows, vectors, first_row, first_output) until all is
+  // covered.
+  template <class Element, int kMostRows, int kVectors, class Prepare, class Tile>
+  static void cover(const PanelProduct& product, float (*sums)[kPanelOutputs], int weight_bytes, int input_bytes,
+                    const Prepare& prepare, const Tile& tile) {
+    const int passes =
+        (product.rows + kMostRows - 1) / kMostRows * kPanelVectors / vectors_for(product.rows, kMostRows, kVectors);
+    // With one pass there is nothing to hide behind, and the prefetcher stays a short way ahead.
+    const int ahead_bytes = passes == 1 ? kNearBytes : weight_bytes, turns = passes * kSuperGroups;
+    const auto* weights = static_cast<const char*>(product.panel);
+    const auto* input = static_cast<const char*>(product.input);
+    for (int left = product.groups; left > 0; left -= kSuperGroups, weights += weight_bytes, input += input_bytes) {
+      TileWork<Element> work{
+          reinterpret_cast<const Element*>(weights),
+          nullptr,
+          left < kSuperGroups ? left : kSuperGroups,
+          input,
+          product.input_stride,
+          sums,
+          {weights + ahead_bytes, weights + ahead_bytes + weight_bytes, (weight_bytes / 64 + turns - 1) / turns}};
+      prepare(work);
+      for_row_tiles<kMostRows>(product.rows, [&](int first_row, auto rows) {
+        constexpr int kWidth = vectors_for(rows, kMostRows, kVectors);
+        for (int output = 0; output < kPanelOutputs; output += kWidth * kLanes)
+          tile(work, rows, Constant<kWidth>{}, first_row, output);
       });
     }
-    write(product, first_row, first_output, sums);
-    shared_prefetcher = prefetcher;
+  }
+
+  // Several tiles of rows share one unpacking. The result is the same.
+  template <class Block>
+  static void multiply_codes(const PanelProduct& product, float (*sums)[kPanelOutputs]) {
+    using Codes = VectorCodes<Simd, Block>;
+    alignas(64) UnpackedGroup unpacked[kSuperGroups];
+    const bool unpacks = Block::kBits < 8 && product.rows > Simd::kCodeRows;
+    const auto prepare = [&](TileWork<Block>& work) {
+      work.unpacked = unpacked;
+      for (int group = 0; unpacks && group < work.groups; ++group) {
+        for (int output = 0; output < kPanelOutputs; output += kLanes) {
+          typename Simd::Words codes[kGroupSteps];
+          unroll<kGroupSteps>(
+              [&](auto step) { codes[step] = Codes::template unpack<step>(work.weights, group, output); });
+          unroll<kGroupSteps>(
+              [&](auto step) { __builtin_memcpy(unpacked[group][step][output], &codes[step], 4 * kLanes); });
+        }
+      }
+    };
+    cover<Block, Simd::kCodeRows, Simd::kCodeVectors>(
+        product, sums, Block::bytes_for(kSuperGroups),
+        Block::kReadsBlocks ? sizeof(InputBlock) : kSuperGroups * sizeof(InputGroup), prepare,
+        [&](TileWork<Block>& work, auto rows, auto vectors, int first_row, int first_output) {
+          if constexpr (Block::kBits < 8 && 2 * rows > Simd::kCodeRows - 1) {
+            if (unpacks) return Codes::template tile<rows, vectors, true>(work, first_row, first_output);
+          }
+          Codes::template tile<rows, vectors, false>(work, first_row, first_output);
+        });
+  }
+
+  template <class Weight>
+  static void multiply_floats(const PanelProduct& product, float (*sums)[kPanelOutputs]) {
+    cover<Weight, Simd::kFloatRows, Simd::kFloatVectors>(
+        product, sums, kSuperInputs * kPanelOutputs * sizeof(Weight), kSuperInputs * sizeof(float),
+        [](const auto& /*work*/) {},
+        [](TileWork<Weight>& work, auto rows, auto vectors, int first_row, int first_output) {
+          float_tile<Weight, rows, vectors>(work, first_row, first_output);
+        });
   }
 
   template <class Weight, int kRows, int kVectors>
-  [[gnu::noinline, gnu::flatten]] static void float_tile(const PanelProduct& product, int first_row, int first_output,
-                                                         Prefetcher& prefetcher) {
-    const std::ptrdiff_t stride = product.input_stride;
-    const Weight* weight = static_cast<const Weight*>(product.panel) + first_output;
-    const float* input = static_cast<const float*>(product.input) + first_row * stride;
-    Floats sums[kRows][kVectors] = {};
-    for (int group = 0; group < product.groups; ++group) {
-      prefetcher.advance();
+  [[gnu::noinline, gnu::flatten]] static void float_tile(TileWork<Weight>& work, int first_row, int first_output) {
+    const std::ptrdiff_t stride = work.input_stride;
+    const Weight* weight = work.weights + first_output;
+    const float* input = static_cast<const float*>(work.input) + first_row * stride;
+    Floats sums[kRows][kVectors];
+    const auto each_sum = [&](const auto& body) {
+      unroll<kRows>([&](auto row) {
+        unroll<kVectors>(
+            [&](auto vector) { body(sums[row][vector], work.sums[first_row + row] + first_output + vector * kLanes); });
+      });
+    };
+    each_sum([](Floats& sum, const float* place) { sum = Simd::load(place); });
+    for (int group = 0; group < work.groups; ++group) {
+      work.prefetcher.advance();
       for (int i = 0; i < kGroupInputs; ++i, ++input, weight += kPanelOutputs) {
         Floats weights[kVectors];
         unroll<kVectors>([&](auto vector) { weights[vector] = Simd::load(weight + vector * kLanes); });
@@ -125,42 +134,45 @@ class VectorMatmul {
         });
       }
     }
-    write(product, first_row, first_output, sums);
+    each_sum([](Floats& sum, float* place) { Simd::store(place, sum); });
   }
 
-  static void multiply_q8(const PanelProduct& product) {
-    cover<Simd::kCodeRows, Simd::kCodeVectors>(
-        product, sizeof(Q8Block),
-        [&](auto rows, auto vectors, int first_row, int first_output, Prefetcher& prefetcher) {
-          q8_tile<rows, vectors>(product, first_row, first_output, prefetcher);
-        });
-  }
-
-  template <class Weight>
-  static void multiply_floats(const PanelProduct& product) {
-    cover<Simd::kFloatRows, Simd::kFloatVectors>(
-        product, kGroupInputs * kPanelOutputs * sizeof(Weight),
-        [&](auto rows, auto vectors, int first_row, int first_output, Prefetcher& prefetcher) {
-          float_tile<Weight, rows, vectors>(product, first_row, first_output, prefetcher);
-        });
-  }
-
-  static void quantize(const float* values, int groups, InputGroup* output) {
-    for (InputGroup* const end = output + groups; output != end; ++output, values += kGroupInputs) {
-      Floats largest = Simd::load(values);
-      for (int i = kLanes; i < kGroupInputs; i += kLanes)
-        largest = Simd::max_magnitude(largest, Simd::load(values + i));
-      const float scale = Simd::reduce(largest, [](Floats a, Floats b) { return Simd::max_magnitude(a, b); }) / 127;
-      const float inverse = scale > 0 ? 1 / scale : 0;
+  // Returns the scale. Calls summed(index, sum) with the sum of each kRun codes.
+  template <int kRun, class Summed>
+  [[gnu::always_inline]] static float quantize(const float* values, int count, std::int8_t* output,
+                                               const Summed& summed) {
+    Floats largest = Simd::load(values);
+    for (int i = kLanes; i < count; i += kLanes) largest = Simd::max_magnitude(largest, Simd::load(values + i));
+    const float scale = Simd::reduce(largest, [](Floats a, Floats b) { return Simd::max_magnitude(a, b); }) / 127;
+    const float inverse = scale > 0 ? 1 / scale : 0;
+    for (int first = 0; first < count; first += kRun) {
       Floats total = {};
-      for (int i = 0; i < kGroupInputs; i += kLanes) {
+      for (int i = first; i < first + kRun; i += kLanes) {
         // A NaN becomes -127 here. The scale keeps it.
         const Floats codes = Simd::round(Simd::max(Simd::load(values + i) * inverse, Simd::splat(-127)));
-        Simd::store_codes(output->codes + i, codes);
+        Simd::store_codes(output + i, codes);
         total += codes;
       }
-      output->scale = scale;
-      output->offset = -128 * static_cast<int>(Simd::reduce(total, [](Floats a, Floats b) { return a + b; }));
+      summed(first / kRun, static_cast<int>(Simd::reduce(total, [](Floats a, Floats b) { return a + b; })));
+    }
+    return scale;
+  }
+
+  static void quantize_groups(const float* values, int groups, InputGroup* output) {
+    for (InputGroup* const end = output + groups; output != end; ++output, values += kGroupInputs) {
+      output->scale = quantize<kGroupInputs>(values, kGroupInputs, output->codes,
+                                             [&](int, int sum) { output->offset = -128 * sum; });
+    }
+  }
+
+  static void quantize_blocks(const float* values, int groups, InputBlock* output) {
+    for (int left = groups; left > 0; left -= kSuperGroups, ++output, values += kSuperInputs) {
+      std::int16_t sums[kSuperInputs / 16] = {};
+      output->scale = quantize<16>(values, (left < kSuperGroups ? left : kSuperGroups) * kGroupInputs, output->codes,
+                                   [&](int index, int sum) { sums[index] = static_cast<std::int16_t>(sum); });
+      __builtin_memcpy(output->sums_of_16, sums, sizeof sums);
+      for (int i = 0; i < kSuperGroups; ++i)
+        output->sums_of_32[i] = static_cast<std::int16_t>(sums[2 * i] + sums[2 * i + 1]);
     }
   }
 };

@@ -1,110 +1,51 @@
-// AVX2, FMA and F16C: 16 registers of 8 floats.
+// AVX2, FMA and F16C.
 #if defined(__x86_64__)
 
-#include <immintrin.h>
-
-#include <cstdint>
-#include <cstring>
-
+#include "kernels/sets/avx2_base.h"
 #include "kernels/sets/sets.h"
 #include "kernels/sets/vector_set.h"
 
 namespace braid::kernels {
 namespace {
 
-struct Avx2 {
-  using Floats = __m256;
-  using Integers = __m256i;
-  static constexpr int kLanes = 8;
-  // Tiles, in rows and in vectors of a row, that leave registers for the operands.
+struct Avx2 : Avx2Base<Avx2> {
   static constexpr int kCodeRows = 4, kCodeVectors = 2;
-  static constexpr int kFloatRows = 6, kFloatVectors = 2;
 
-  static Floats splat(float value) { return _mm256_set1_ps(value); }
-  static Floats fma(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
-  // Both give `b` if either is NaN.
-  static Floats min(Floats a, Floats b) { return _mm256_min_ps(a, b); }
-  static Floats max(Floats a, Floats b) { return _mm256_max_ps(a, b); }
-  static Floats round(Floats values) { return _mm256_round_ps(values, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC); }
-  // For whole exponents up to 127. Zero at -127.
-  static Floats power_of_two(Floats exponents) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtps_epi32(exponents + 127.0F), 23));
-  }
-
-  static Integers first_lanes(int lanes) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32(lanes), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-  }
-  // The first `lanes` of `values`, and then `filler`. `lanes` may be out of range on either side.
-  static Floats keep_first(Floats values, int lanes, float filler) {
-    return _mm256_blendv_ps(splat(filler), values, _mm256_castsi256_ps(first_lanes(lanes)));
-  }
-
-  static __m128i load_128(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
-  static Floats load(const float* from) { return _mm256_loadu_ps(from); }
-  static Floats load(const Half* from) { return _mm256_cvtph_ps(load_128(from)); }
-  static Floats load(const Bfloat16* from) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_128(from)), 16));
-  }
-  static Floats load_first(const float* from, int lanes) { return _mm256_maskload_ps(from, first_lanes(lanes)); }
-  static Floats load_first(const Half* from, int lanes) {
-    Half padded[kLanes] = {};
-    std::memcpy(padded, from, lanes * sizeof(Half));
-    return load(padded);
-  }
-
-  static void store(float* to, Floats values) { _mm256_storeu_ps(to, values); }
-  static void store(Half* to, Floats values) {
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm256_cvtps_ph(values, _MM_FROUND_TO_NEAREST_INT));
-  }
-  static void store_first(float* to, Floats values, int lanes) { _mm256_maskstore_ps(to, first_lanes(lanes), values); }
-  static void store_first(Half* to, Floats values, int lanes) {
-    Half padded[kLanes];
-    store(padded, values);
-    std::memcpy(to, padded, lanes * sizeof(Half));
-  }
-
-  template <class Combine>
-  static float reduce(Floats values, const Combine& combine) {
-    values = combine(values, _mm256_permute2f128_ps(values, values, 1));
-    values = combine(values, _mm256_permute_ps(values, 0x4e));
-    return _mm256_cvtss_f32(combine(values, _mm256_permute_ps(values, 0xb1)));
-  }
-
-  // The larger magnitude, where NaN is larger than infinity.
-  static Floats max_magnitude(Floats a, Floats b) {
-    const Integers mask = _mm256_set1_epi32(0x7fffffff);
-    return _mm256_castsi256_ps(_mm256_max_epi32(_mm256_castps_si256(a) & mask, _mm256_castps_si256(b) & mask));
-  }
-
-  // Whole numbers in [-127, 127], a byte each.
-  static void store_codes(std::int8_t* to, Floats values) {
-    const Integers words = _mm256_cvtps_epi32(values);
-    const __m128i shorts = _mm_packs_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    _mm_storel_epi64(reinterpret_cast<__m128i*>(to), _mm_packs_epi16(shorts, shorts));
-  }
-
-  // Four weights for each lane. vpmaddubsw would saturate on the stored codes, so their sign moves to the input.
-  struct Codes {
-    Integers values;
-    Integers magnitudes;
-  };
-  static Codes load_codes(const std::uint8_t* from) {
-    const Integers values = _mm256_loadu_si256(reinterpret_cast<const Integers*>(from)) ^ _mm256_set1_epi8(-128);
-    return {values, _mm256_abs_epi8(values)};
-  }
-  static Integers splat_inputs(const std::int8_t* four) {
-    std::int32_t bits = 0;
-    std::memcpy(&bits, four, sizeof bits);
-    return _mm256_set1_epi32(bits);
-  }
-  static Integers begin_dot(const InputGroup& /*group*/) { return _mm256_setzero_si256(); }
-  static Integers dot(Integers sums, const Codes& weights, Integers inputs) {
-    const Integers pairs = _mm256_maddubs_epi16(weights.magnitudes, _mm256_sign_epi8(inputs, weights.values));
-    sums = _mm256_add_epi32(sums, _mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
-    asm("" : "+x"(sums));  // or the compiler reorders the additions, and spills the terms
+  // Without this the compiler reorders a chain of additions, and spills its terms.
+  static Words in_order(Words sums) {
+    if (!__builtin_constant_p(sums)) asm("" : "+x"(sums));
     return sums;
   }
-  static Floats to_floats(Integers values) { return _mm256_cvtepi32_ps(values); }
+
+  // Adds to each lane the product of two pairs of 16-bit numbers.
+  static Words dot_shorts(Words sums, Words a, Words b) {
+    return in_order(sums + Words(_mm256_madd_epi16(Integers(a), Integers(b))));
+  }
+
+  // Adds to each lane four weights, stored plus 128, times four inputs. If the 128 stays in, sums start from the
+  // group's offset. Here vpmaddubsw would saturate, so the weights' signs move to the inputs.
+  static constexpr bool kWideNeedsOffset = false;
+  static Words dot_wide(Words sums, Words weights, Words inputs) {
+    const auto values = Integers(weights ^ 0x80808080U);
+    const Integers pairs = _mm256_maddubs_epi16(_mm256_abs_epi8(values), _mm256_sign_epi8(Integers(inputs), values));
+    return dot_shorts(sums, Words(pairs), Words(_mm256_set1_epi16(1)));
+  }
+
+  // The same for codes of 4 to 6 bits, as they are. The sums start from zero, and are in a form of the set's own, which
+  // holds so many steps. Here that is two halves of 16 bits.
+  static constexpr int narrow_steps(int bits) { return 128 >> bits; }
+  static Words dot_narrow(Words sums, Words weights, Words inputs) {
+    return in_order(Words(_mm256_add_epi16(Integers(sums), _mm256_maddubs_epi16(Integers(weights), Integers(inputs)))));
+  }
+  static Words end_narrow(Words sums) { return Words(_mm256_madd_epi16(Integers(sums), _mm256_set1_epi16(1))); }
+  // Or such sums are multiplied by whole numbers, and added to totals that to_floats() takes.
+  using Scaled = Words;
+  static Words sub_scale(Words scales) {
+    return Words(_mm256_blend_epi16(Integers(scales), Integers(scales << 16), 0xaa));
+  }
+  static Words add_scaled(Words totals, Words sums, Words scales) {
+    return totals + Words(_mm256_madd_epi16(Integers(sums), Integers(scales)));
+  }
 };
 
 }  // namespace

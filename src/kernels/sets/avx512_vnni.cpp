@@ -1,4 +1,4 @@
-// AVX-512 with VNNI: 32 registers of 16 floats. avx2.cpp says what each member must do.
+// AVX-512 with VNNI: 32 registers of 16 floats. avx2_base.h and avx2.cpp say what each member must do.
 #if defined(__x86_64__)
 
 #if !defined(__clang__)
@@ -7,7 +7,9 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
+#if !defined(BRAID_SIMDE)  // the tests then supply the intrinsics
 #include <immintrin.h>
+#endif
 
 #include <cstdint>
 #include <cstring>
@@ -20,7 +22,8 @@ namespace {
 
 struct Avx512Vnni {
   using Floats = __m512;
-  using Integers = __m512i;
+  using Words = std::uint32_t __attribute__((vector_size(64)));
+  using Signed = std::int32_t __attribute__((vector_size(64)));
   static constexpr int kLanes = 16;
   static constexpr int kCodeRows = 6, kCodeVectors = 2;
   static constexpr int kFloatRows = 6, kFloatVectors = 4;
@@ -39,6 +42,7 @@ struct Avx512Vnni {
     return _mm512_mask_blend_ps(first_lanes(lanes), splat(filler), values);
   }
 
+  static __m128i load_128(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
   static __m256i load_256(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
   static Floats load(const float* from) { return _mm512_loadu_ps(from); }
   static Floats load(const Half* from) { return _mm512_cvtph_ps(load_256(from)); }
@@ -77,21 +81,39 @@ struct Avx512Vnni {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(to), _mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(values)));
   }
 
-  // vpdpbusd takes the stored codes as they are. Each sum starts at what takes their offset out again.
-  using Codes = Integers;
-  static Codes load_codes(const std::uint8_t* from) { return _mm512_loadu_si512(from); }
-  static Integers splat_inputs(const std::int8_t* four) {
-    std::int32_t bits = 0;
-    std::memcpy(&bits, four, sizeof bits);
-    return _mm512_set1_epi32(bits);
+  static Words load_words(const std::uint8_t* from) { return Words(_mm512_loadu_si512(from)); }
+  static Words load_signed(const std::int8_t* from) { return Words(_mm512_cvtepi8_epi32(load_128(from))); }
+  static Words splat_word(const void* from) {
+    std::int32_t word = 0;
+    std::memcpy(&word, from, sizeof word);
+    return Words(_mm512_set1_epi32(word));
   }
-  static Integers begin_dot(const InputGroup& group) { return _mm512_set1_epi32(group.offset); }
-  static Integers dot(Integers sums, Codes weights, Integers inputs) {
+  static Words look_up(const std::uint8_t* table, Words bytes) {
+    return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), __m512i(bytes)));
+  }
+  static Floats to_floats(Words values) { return _mm512_cvtepi32_ps(__m512i(values)); }
+  static Floats to_floats(Floats values) { return values; }
+
+  static constexpr bool kWideNeedsOffset = true;
+  static Words dot_wide(Words sums, Words weights, Words inputs) {
+#if defined(BRAID_SIMDE)
+    return Words(_mm512_dpbusd_epi32(__m512i(sums), __m512i(weights), __m512i(inputs)));
+#else
     // With the intrinsic, GCC 12 copies the sums to another register and back.
     asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
     return sums;
+#endif
   }
-  static Floats to_floats(Integers values) { return _mm512_cvtepi32_ps(values); }
+  static Words dot_shorts(Words sums, Words a, Words b) {
+    return Words(_mm512_dpwssd_epi32(__m512i(sums), __m512i(a), __m512i(b)));
+  }
+
+  static constexpr int narrow_steps(int /*bits*/) { return kGroupSteps; }
+  static Words dot_narrow(Words sums, Words weights, Words inputs) { return dot_wide(sums, weights, inputs); }
+  static Words end_narrow(Words sums) { return sums; }
+  using Scaled = Floats;
+  static Floats sub_scale(Words scales) { return to_floats(scales); }
+  static Floats add_scaled(Floats totals, Words sums, Floats scales) { return fma(to_floats(sums), scales, totals); }
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include "kernels/kernel_set.h"
 #include "kernels/logits/vector.h"
 #include "kernels/matmul/vector.h"
+#include "kernels/peak/vector.h"
+#include "kernels/rounding/vector.h"
 #include "kernels/rows/vector.h"
 
 namespace braid::kernels {
@@ -15,11 +17,13 @@ template <class Simd>
 KernelSet vector_kernel_set(const char* name) {
   return {name,
           VectorMatmul<Simd>::kernels(),
+          VectorRounding<Simd>::kernels(),
           VectorRows<Simd>::kernels(),
           VectorConv<Simd>::kernels(),
           VectorDelta<Simd>::kernels(),
           VectorAttention<Simd>::kernels(),
-          VectorLogits<Simd>::kernels()};
+          VectorLogits<Simd>::kernels(),
+          VectorPeak<Simd>::kernels()};
 }
 
 }  // namespace braid::kernels

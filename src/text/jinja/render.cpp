@@ -108,7 +108,8 @@ class Renderer {
   };
 
   void spend(std::uint64_t steps) {
-    if ((steps_ += steps) > kMaxSteps) raise("it takes more than {} steps", kMaxSteps);
+    steps_ += steps;
+    if (steps_ > kMaxSteps) raise("it takes more than {} steps", kMaxSteps);
   }
 
   // Making a large value costs more than a step.

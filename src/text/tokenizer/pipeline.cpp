@@ -5,7 +5,6 @@
 #include <map>
 
 #include "base/error.h"
-#include "base/files.h"
 #include "base/json.h"
 #include "base/log.h"
 #include "text/tokenizer/dialect.h"
@@ -222,13 +221,10 @@ Json parse_settings(const std::string& text, const std::string& path) {
 
 }  // namespace
 
-Pipeline load_pipeline(const std::filesystem::path& folder) {
-  const std::string path = folder / "tokenizer.json";
-  const std::string config_path = folder / "tokenizer_config.json";
-  TokenizerFile file = read_tokenizer_file(path);
+Pipeline parse_pipeline(const std::string& json, const std::string& path, const Json& config_json,
+                        const std::string& config_path) {
+  TokenizerFile file = parse_tokenizer_file(json, path);
   const Json root_json = parse_settings(file.settings, path);
-  const bool has_config = is_present(config_path);
-  const Json config_json = has_config ? read_json_object(config_path) : Json::object();
   const Setting root(root_json, path);
   const Setting config(config_json, config_path);
 

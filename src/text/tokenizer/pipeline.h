@@ -1,11 +1,11 @@
 // The stages of a tokenizer, assembled from its two files.
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/json_fwd.h"
 #include "text/tokenizer/added_tokens.h"
 #include "text/tokenizer/bpe.h"
 #include "text/tokenizer/normalizer.h"
@@ -32,6 +32,7 @@ struct Pipeline {
 };
 
 // Throws kBadCheckpoint, also for any setting whose effect braid cannot reproduce.
-Pipeline load_pipeline(const std::filesystem::path& folder);
+Pipeline parse_pipeline(const std::string& json, const std::string& path, const Json& config_json,
+                        const std::string& config_path);
 
 }  // namespace braid::tokenizer

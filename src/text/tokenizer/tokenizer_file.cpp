@@ -7,23 +7,19 @@
 #include <utility>
 
 #include "base/error.h"
-#include "base/files.h"
-#include "base/numbers.h"
 
 namespace braid::tokenizer {
 namespace {
 
 namespace dom = simdjson::dom;
 
-constexpr std::uint64_t kMaxFileBytes = 256 * kMiB;
-
 class Reader {
  public:
   explicit Reader(const std::filesystem::path& path) : path_(path) {}
 
-  TokenizerFile read() {
+  TokenizerFile read(const std::string& text) {
     dom::element root;
-    if (const auto error = parser_.parse(read_text_file(path_, kMaxFileBytes)).get(root)) {
+    if (const auto error = parser_.parse(text).get(root)) {
       fail(ErrorKind::kBadCheckpoint, "{} is cut short or is not JSON: {}", path_.string(),
            simdjson::error_message(error));
     }
@@ -118,6 +114,8 @@ class Reader {
 
 }  // namespace
 
-TokenizerFile read_tokenizer_file(const std::filesystem::path& path) { return Reader(path).read(); }
+TokenizerFile parse_tokenizer_file(const std::string& text, const std::filesystem::path& path) {
+  return Reader(path).read(text);
+}
 
 }  // namespace braid::tokenizer

@@ -16,7 +16,7 @@ struct TokenizerFile {
   std::string settings;  // the file's JSON without `model.vocab` and `model.merges`
 };
 
-// Throws kBadCheckpoint.
-TokenizerFile read_tokenizer_file(const std::filesystem::path& path);
+// `path` is for messages. Throws kBadCheckpoint.
+TokenizerFile parse_tokenizer_file(const std::string& text, const std::filesystem::path& path);
 
 }  // namespace braid::tokenizer

@@ -1,4 +1,4 @@
-#include "checkpoint/hub/progress.h"
+#include "base/byte_progress.h"
 
 #include <unistd.h>
 
@@ -8,20 +8,20 @@
 #include "base/error.h"
 #include "base/numbers.h"
 
-namespace braid::hub {
+namespace braid {
 
-Progress::Progress(const std::string& name, std::uint64_t start_bytes, std::optional<std::uint64_t> total_bytes,
-                   bool visible)
-    : name_(printable(name)),
+ByteProgress::ByteProgress(const std::string& title, std::uint64_t start_bytes,
+                           std::optional<std::uint64_t> total_bytes, bool visible)
+    : title_(printable(title)),
       start_bytes_(start_bytes),
       done_bytes_(start_bytes),
       total_bytes_(total_bytes),
       visible_(visible),
       on_terminal_(isatty(STDERR_FILENO) == 1) {}
 
-Progress::~Progress() { show(true); }
+ByteProgress::~ByteProgress() { show(true); }
 
-void Progress::update(std::uint64_t done_bytes) {
+void ByteProgress::update(std::uint64_t done_bytes) {
   done_bytes_ = done_bytes;
   start_bytes_ = std::min(start_bytes_, done_bytes);
   if (Clock::now() < next_show_) return;
@@ -29,18 +29,18 @@ void Progress::update(std::uint64_t done_bytes) {
   show(false);
 }
 
-void Progress::show(bool is_last) const {
+void ByteProgress::show(bool is_last) const {
   if (!visible_) return;
   const double seconds = std::max(std::chrono::duration<double>(Clock::now() - start_).count(), 1e-3);
   const auto bytes_per_second = static_cast<std::uint64_t>(static_cast<double>(done_bytes_ - start_bytes_) / seconds);
   const std::string amount = total_bytes_.value_or(0) > 0 ? fmt::format("{}% of {}", done_bytes_ * 100 / *total_bytes_,
                                                                         format_bytes(*total_bytes_))
                                                           : format_bytes(done_bytes_);
-  std::string line = fmt::format("Downloading {}: {}, {}/s", name_, amount, format_bytes(bytes_per_second));
+  std::string line = fmt::format("{}: {}, {}/s", title_, amount, format_bytes(bytes_per_second));
   // A line that wrapped could not be redrawn, so the terminal is told to cut it until the last time.
   if (on_terminal_) line = is_last ? "\r\033[K" + line : "\r\033[K\033[?7l" + line + "\033[?7h";
   if (is_last || !on_terminal_) line += '\n';
   std::fputs(line.c_str(), stderr);
 }
 
-}  // namespace braid::hub
+}  // namespace braid

@@ -1,4 +1,4 @@
-// Shows one download on standard error: a line that is redrawn on a terminal, else a new line every few seconds.
+// Shows a long transfer on standard error: a line that is redrawn on a terminal, else a new line every few seconds.
 #pragma once
 
 #include <chrono>
@@ -6,16 +6,17 @@
 #include <optional>
 #include <string>
 
-namespace braid::hub {
+namespace braid {
 
-class Progress {
+class ByteProgress {
  public:
   // `start_bytes` were there before, and do not count towards the speed.
-  Progress(const std::string& name, std::uint64_t start_bytes, std::optional<std::uint64_t> total_bytes, bool visible);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
+  ByteProgress(const std::string& title, std::uint64_t start_bytes, std::optional<std::uint64_t> total_bytes,
+               bool visible);
+  ByteProgress(const ByteProgress&) = delete;
+  ByteProgress& operator=(const ByteProgress&) = delete;
   // Shows how far it came, and ends the line.
-  ~Progress();
+  ~ByteProgress();
 
   void update(std::uint64_t done_bytes);
 
@@ -24,7 +25,7 @@ class Progress {
 
   void show(bool is_last) const;
 
-  std::string name_;
+  std::string title_;
   std::uint64_t start_bytes_;
   std::uint64_t done_bytes_;
   std::optional<std::uint64_t> total_bytes_;
@@ -34,4 +35,4 @@ class Progress {
   Clock::time_point next_show_ = start_ + std::chrono::milliseconds(200);
 };
 
-}  // namespace braid::hub
+}  // namespace braid

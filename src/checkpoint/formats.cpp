@@ -1,0 +1,62 @@
+#include "checkpoint/formats.h"
+
+#include <algorithm>
+#include <array>
+
+#include "kernels/matmul/pack.h"
+
+namespace braid {
+namespace {
+
+using kernels::WeightFormat;
+using Role = Matrix::Role;
+
+WeightFormat format_for(const Matrix& matrix, const TensorType& type, DType dtype, Quantization quantization) {
+  const bool wants_exact =
+      matrix.role == Role::kFloat || (dtype == DType::kFloat32 && quantization == Quantization::kNone);
+  if (wants_exact) return type.format && !type.is_quantized() ? *type.format : WeightFormat::kFloat32;
+  // Rounding twice would lose more than a file that was made at the smaller size.
+  if (type.is_quantized()) return type.format.value_or(WeightFormat::kQ8_0);
+  if (quantization == Quantization::kNone) return type.format.value_or(WeightFormat::kBfloat16);
+  if (quantization == Quantization::k8Bit) return WeightFormat::kQ8_0;
+  const bool is_finer = matrix.role == Role::kHead || (matrix.role == Role::kSensitive && matrix.is_in_finer_layer);
+  return is_finer ? WeightFormat::kQ6K : WeightFormat::kQ4K;
+}
+
+}  // namespace
+
+void choose_formats(const WeightList& weights, DType dtype, Quantization quantization, const Checkpoint* checkpoint) {
+  if (quantization == Quantization::kAuto) {
+    const bool stays = dtype != DType::kAuto || (checkpoint != nullptr && checkpoint->is_quantized());
+    quantization = stays ? Quantization::kNone : Quantization::k8Bit;
+  }
+  for (const auto& entry : weights.matrices) {
+    for (Matrix* matrix : entry) {
+      const TensorType* type = checkpoint != nullptr ? checkpoint->find(matrix->name)->type : find_tensor_type("BF16");
+      matrix->format = format_for(*matrix, *type, dtype, quantization);
+    }
+  }
+}
+
+std::string describe_formats(const WeightList& weights) {
+  std::array<std::pair<std::int64_t, WeightFormat>, kernels::kWeightFormats> counts{};
+  for (const auto& entry : weights.matrices) {
+    for (const Matrix* matrix : entry) {
+      auto& [count, format] = counts[static_cast<int>(matrix->format)];
+      if (matrix->role != Role::kFloat) count += std::int64_t{matrix->outputs} * matrix->inputs;
+      format = matrix->format;
+    }
+  }
+  std::ranges::sort(counts, std::greater());
+  std::string names;
+  int fewest_bits = 0;
+  for (const auto& [count, format] : counts) {
+    if (count == 0) break;
+    names += (names.empty() ? "" : ", ") + std::string(to_string(format));
+    if (const int bits = kernels::code_bits(format); bits > 0 && (fewest_bits == 0 || bits < fewest_bits))
+      fewest_bits = bits;
+  }
+  return (fewest_bits == 0 ? "floats" : std::to_string(fewest_bits) + "-bit") + " (" + names + ")";
+}
+
+}  // namespace braid

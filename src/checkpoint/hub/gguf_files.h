@@ -1,0 +1,16 @@
+// Which of a repository's GGUF files a name such as "model-Q4_K_M.gguf" or "Q4_K_M" asks for.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace braid::hub {
+
+// The parts of the file, whether or not all are among `names`. Empty if none matches.
+// Of several that match a type, the shortest name wins, and a vision part never does.
+std::vector<std::string> choose_gguf(const std::vector<std::string>& names, const std::string& wanted);
+
+// For a message: "a.gguf, b.gguf". Empty if there are none.
+std::string list_gguf(const std::vector<std::string>& names);
+
+}  // namespace braid::hub

@@ -1,0 +1,55 @@
+#include "cli/cache.h"
+
+#include "base/error.h"
+#include "base/json.h"
+#include "checkpoint/weight_cache.h"
+
+namespace braid::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// `model` is a path, or a hub id whose files the hub's cache holds. Nothing is fetched.
+bool belongs_to(const CachedWeights& entry, const std::string& model) {
+  std::error_code ignored;
+  const fs::path source = entry.source, path = fs::weakly_canonical(fs::absolute(model), ignored);
+  if (source == path || source.parent_path() / "" == path / "" || fs::equivalent(source, path, ignored)) return true;
+  std::string folder = "/models--" + model.substr(0, model.find_first_of("@:")) + "/";
+  const std::size_t slash = folder.find('/', 1);
+  return slash + 1 < folder.size() && entry.source.find(folder.replace(slash, 1, "--")) != std::string::npos;
+}
+
+}  // namespace
+
+int cache(const CacheCommand& command) {
+  const fs::path folder = WeightCache::default_folder();
+  std::vector<CachedWeights> entries = WeightCache(folder).list();
+  if (command.model)
+    std::erase_if(entries, [&](const CachedWeights& entry) { return !belongs_to(entry, *command.model); });
+
+  std::uint64_t total_bytes = 0;
+  Json report = Json::array();
+  for (const CachedWeights& entry : entries) {
+    if (command.clears) WeightCache::remove(entry);
+    total_bytes += entry.size_bytes;
+    report.push_back({{"file", entry.file.string()},
+                      {"bytes", entry.size_bytes},
+                      {"source", entry.source},
+                      {"formats", entry.formats}});
+    if (command.json) continue;
+    const std::string source = entry.source.empty()       ? entry.file.filename().string() + " (unfinished or damaged)"
+                               : is_present(entry.source) ? entry.source
+                                                          : entry.source + " (no longer there)";
+    fmt::print("{:>10}  {:<20}  {}\n", format_bytes(entry.size_bytes), printable(entry.formats),
+               printable(source, 4096));
+  }
+  if (command.json) {
+    fmt::print("{}\n", dump_json(report));
+  } else {
+    fmt::print("{}{} in {} file{}, in {}\n", command.clears ? "removed " : "", format_bytes(total_bytes),
+               entries.size(), entries.size() == 1 ? "" : "s", folder.string());
+  }
+  return 0;
+}
+
+}  // namespace braid::cli

@@ -1,0 +1,33 @@
+// Where the time of the steps went, and how much work was done in it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace braid {
+
+enum class Operation { kProducts, kHead, kInputs, kConvolution, kDeltaRule, kAttention, kRouting, kSampling, kOther };
+inline constexpr std::array<std::string_view, 9> kOperationNames{
+    "matrix products", "output head", "norms and quantising", "convolution", "delta rule", "attention", "routing",
+    "sampling",        "other"};
+
+// The least that an operation must do, from which its limit on a machine follows.
+struct Work {
+  std::uint64_t memory_bytes = 0;
+  std::uint64_t wide_multiplies = 0;    // by weights of 8 bits
+  std::uint64_t narrow_multiplies = 0;  // by weights of fewer
+  std::uint64_t float_multiplies = 0;
+};
+
+struct Profile {
+  struct Entry {
+    double seconds = 0;
+    Work work;
+  };
+
+  std::array<Entry, kOperationNames.size()> entries;
+  double parallel_seconds = 0;  // in loops of more than one task
+};
+
+}  // namespace braid

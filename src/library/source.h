@@ -1,0 +1,31 @@
+// A model's files, behind one face: a folder that transformers saved, or a GGUF file.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "checkpoint/config.h"
+#include "checkpoint/tensor.h"
+#include "engine/generation_defaults.h"
+#include "text/chat_format.h"
+
+namespace braid {
+
+struct TextParts {
+  Tokenizer tokenizer;
+  ChatFormat chat_format;
+  GenerationDefaults defaults;
+};
+
+// Each member reads only what it needs. All throw kBadCheckpoint.
+class ModelSource {
+ public:
+  static std::unique_ptr<ModelSource> open(const std::filesystem::path& path);
+  virtual ~ModelSource() = default;
+
+  virtual Config config() const = 0;
+  virtual Checkpoint checkpoint() const = 0;
+  virtual TextParts text(std::span<const TokenId> config_eos) const = 0;
+};
+
+}  // namespace braid
