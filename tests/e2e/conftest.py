@@ -16,6 +16,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
 START_SECONDS = 300
+REPLY_SECONDS = 90
 STOP_SECONDS = 30
 
 
@@ -43,7 +44,7 @@ class Server:
 
     def request(self, method, path, body=None, headers=None):
         """The response, with its bytes as `data`. `body` is sent as JSON unless it is bytes."""
-        with contextlib.closing(http.client.HTTPConnection("localhost", self.port, timeout=START_SECONDS)) as client:
+        with contextlib.closing(http.client.HTTPConnection("localhost", self.port, timeout=REPLY_SECONDS)) as client:
             client.request(method, path, body if isinstance(body, bytes | None) else json.dumps(body), headers or {})
             response = client.getresponse()
             response.data = response.read()

@@ -18,7 +18,7 @@ def server(start_server, copy_model):
     folder = copy_model("qwen-recurrent")
     with editing(folder / "config.json") as config:
         config["max_position_embeddings"] = 10**9
-    return start_server(folder, "--threads", 1, "--max-batch-tokens", 1)
+    return start_server(folder, "--threads", 1, "--max-batch-tokens", 1, "--cache-memory", "64MiB")
 
 
 def post_bytes(body, extra=""):

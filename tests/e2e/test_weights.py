@@ -21,20 +21,33 @@ def prompt_logprobs(server):
     ]
 
 
+STACKS = [
+    (layer, *stack) for layer in (0, 1) for stack in [("gate_up_proj", "gate_proj", "up_proj"), ("down_proj",) * 2]
+]
+
+
+def separate_experts(tensors):
+    """From the stacks of the released files to a tensor for each expert, as transformers saves them."""
+    for layer, fused, *parts in STACKS:
+        dtype, (count, rows, columns), data = tensors.pop(EXPERT.format(layer, fused))
+        names = [EXPERT.format(layer, f"{expert}.{part}.weight") for expert in range(count) for part in parts]
+        size = len(data) // len(names)
+        for index, name in enumerate(names):
+            tensors[name] = (dtype, [rows // len(parts), columns], data[index * size :][:size])
+
+
 def fuse_experts(tensors, suffix=""):
-    """From a tensor for each expert, as transformers saves them, to the stacks of the released files."""
-    for layer in range(2):
-        for fused, parts in (("gate_up_proj", ["gate_proj", "up_proj"]), ("down_proj", ["down_proj"])):
-            names = [EXPERT.format(layer, f"{expert}.{part}.weight{suffix}") for expert in range(7) for part in parts]
-            dtype, (rows, columns), _ = tensors[names[0]]
-            data = b"".join(tensors.pop(name)[2] for name in names)
-            tensors[EXPERT.format(layer, fused + suffix)] = (dtype, [7, rows * len(parts), columns], data)
+    for layer, fused, *parts in STACKS:
+        names = [EXPERT.format(layer, f"{expert}.{part}.weight{suffix}") for expert in range(7) for part in parts]
+        dtype, (rows, columns), _ = tensors[names[0]]
+        data = b"".join(tensors.pop(name)[2] for name in names)
+        tensors[EXPERT.format(layer, fused + suffix)] = (dtype, [7, rows * len(parts), columns], data)
 
 
-def test_fused_experts_match_transformers(copy_model, start_server):
+def test_separate_experts_match_transformers(copy_model, start_server):
     folder = copy_model("qwen-moe")
     with editing_tensors(folder) as tensors:
-        fuse_experts(tensors)
+        separate_experts(tensors)
     assert_matches_transformers(start_server(folder, "--dtype", "float32"), reference_cases(folder))
 
 
@@ -52,6 +65,8 @@ def test_fp8_matches_the_same_weights_widened_beforehand(copy_model, start_serve
     narrow, wide, random = copy_model("qwen-moe"), copy_model("qwen-moe"), np.random.default_rng(1)
     block = (19, 16)
     with editing_tensors(narrow) as stored, editing_tensors(wide) as widened:
+        separate_experts(stored)
+        separate_experts(widened)
         for name in [name for name in stored if name.endswith("_proj.weight")]:
             shape = stored[name][1]
             codes = (random.integers(0, 127, shape) | random.integers(0, 2, shape) << 7).astype(np.uint8)
