@@ -1,98 +1,40 @@
 #!/usr/bin/env python3
-"""Measures `braid serve` at 8 bits against llama-server at Q8_0, through HTTP, on the same weights and threads.
+"""Measures `braid serve` against llama-server, through HTTP, on the same weights, format and threads.
 
-The servers take turns, and each figure is a median over the rounds. Requests sample at temperature 0.7 with top_k 20,
-and every prompt is new. Prefill is the time to the first token. Decode is the extra time that further tokens take.
+The servers take turns, and each figure is a median over the rounds. Requests sample at temperature 0.7 with top_k 20.
+Prefill is the time to the first token. Decode is the extra time that further tokens take. The machine's limit is what
+`braid bench --profile` derives for the same work.
 """
 
-import contextlib
-import functools
-import http.client
+import argparse
 import json
-import random
-import re
-import socket
 import statistics
-import subprocess
-import sys
-import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from peer import BUILD, Peer, argument_parser, say
+from peer import BUILD, Peer, argument_parser, run, say
+from plot import write_plot
+from server import Server, running
 
-HOST = "127.0.0.1"
+FORMATS = {"8bit": "q8_0", "4bit": "q4_k_m"}
 PREFILL_TOKENS = 512
 SHORT_PROMPT_TOKENS = 8
 CROWD = 16
-TIMEOUT_SECONDS = 900
-PROMPT_IDS = range(32, 256)  # ordinary tokens of any byte-level vocabulary
-SAMPLING = {"temperature": 0.7, "top_k": 20, "top_p": 1.0, "min_p": 0.0, "ignore_eos": True}
+LONG_PROMPT_TOKENS = 4000
+PROFILES = {"Prefill, 512 tokens": "prefill", "Decode, one request": "decode", "Decode, 16 requests": "batched_decode"}
+
+Rates = dict[str, float]  # in tokens a second, by title
 
 
 @dataclass(frozen=True)
-class Server:
-    name: str
-    port: int
-    pid: int
-
-    def request(self, path: str, body: object = None) -> tuple[int, bytes]:
-        with contextlib.closing(http.client.HTTPConnection(HOST, self.port, timeout=TIMEOUT_SECONDS)) as connection:
-            if body is None:
-                connection.request("GET", path)
-            else:
-                connection.request("POST", path, json.dumps(body), {"Content-Type": "application/json"})
-            reply = connection.getresponse()
-            return reply.status, reply.read()
-
-    def is_ready(self) -> bool:
-        try:
-            return self.request("/health")[0] == 200
-        except ConnectionError:
-            return False
-
-    def complete(self, prompt: list[int], new_tokens: int) -> None:
-        status, reply = self.request("/v1/completions", {"prompt": prompt, "max_tokens": new_tokens, **SAMPLING})
-        usage = json.loads(reply)["usage"] if status == 200 else {}
-        if (usage.get("prompt_tokens"), usage.get("completion_tokens")) != (len(prompt), new_tokens):
-            sys.exit(f"{self.name} did not add {new_tokens} tokens to {len(prompt)}: {status} {reply[-1000:]!r}")
-
-    def seconds_for(self, requests: int, prompt_tokens: int, new_tokens: int) -> float:
-        prompts = [random.choices(PROMPT_IDS, k=prompt_tokens) for _ in range(requests)]
-        with ThreadPoolExecutor(requests) as pool:
-            start = time.perf_counter()
-            list(pool.map(self.complete, prompts, [new_tokens] * requests))
-            return time.perf_counter() - start
-
-    def peak_resident_mib(self) -> float:
-        return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
-
-
-@contextlib.contextmanager
-def running(name: str, *command: object) -> Iterator[Server]:
-    with socket.create_server((HOST, 0)) as probe:
-        port = probe.getsockname()[1]
-    words = [str(word) for word in (*command, "--host", HOST, "--port", port)]
-    with tempfile.TemporaryFile() as log, subprocess.Popen(words, stdout=log, stderr=log) as process:
-        try:
-            server, deadline = Server(name, port, process.pid), time.monotonic() + TIMEOUT_SECONDS
-            while not server.is_ready():
-                if process.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    sys.exit(f"{log.read().decode(errors='replace')[-3000:]}\n{name} did not start")
-                time.sleep(0.2)
-            server.seconds_for(CROWD, SHORT_PROMPT_TOKENS, 2)  # touches the weights and every request's state
-            yield server
-        finally:
-            process.terminate()
-
-
-def prefill_rate(server: Server) -> float:
-    return PREFILL_TOKENS / server.seconds_for(1, PREFILL_TOKENS, 1)
+class Row:
+    title: str
+    ours: float
+    theirs: float
+    limit: float | None
 
 
 def decode_rate(server: Server, requests: int, tokens: int) -> float:
@@ -100,44 +42,99 @@ def decode_rate(server: Server, requests: int, tokens: int) -> float:
     return requests * tokens / (server.seconds_for(requests, SHORT_PROMPT_TOKENS, 1 + tokens) - to_first_token)
 
 
-def compare(ours: Server, theirs: Server, rounds: int, decode_tokens: int) -> None:
-    workloads: dict[str, Callable[[Server], float]] = {
-        f"{PREFILL_TOKENS}-token prefill": prefill_rate,
-        "Decode, one request": functools.partial(decode_rate, requests=1, tokens=decode_tokens),
-        f"Decode, {CROWD} requests": functools.partial(decode_rate, requests=CROWD, tokens=decode_tokens),
-    }
-    rates: dict[tuple[str, Server], list[float]] = defaultdict(list)
-    for index in range(rounds):
-        for title, measure in workloads.items():
-            for server in (theirs, ours) if index % 2 else (ours, theirs):
-                rates[title, server].append(measure(server))
-                say(f"round {index + 1}: {title}: {server.name}: {rates[title, server][-1]:.1f} tokens/s")
+def rates_at_depth(server: Server, depth: int, tokens: int) -> Rates:
+    first, *_, last = server.stream(depth, 1 + tokens)
+    return {f"Prefill, {depth} tokens": depth / first, f"Decode after {depth} tokens": tokens / (last - first)}
 
-    rows = {f"{title} (tokens/s)": [statistics.median(rates[title, s]) for s in (ours, theirs)] for title in workloads}
-    rows["Peak resident memory (MiB)"] = [ours.peak_resident_mib(), theirs.peak_resident_mib()]
-    print(f"| | {ours.name} | {theirs.name} | Ratio |\n| --- | --- | --- | --- |")
-    for title, (our_figure, their_figure) in rows.items():
-        print(f"| {title} | {our_figure:.1f} | {their_figure:.1f} | {our_figure / their_figure:.2f} |")
+
+def workloads(args: argparse.Namespace) -> list[Callable[[Server], Rates]]:
+    if args.depth:
+        return [lambda server: rates_at_depth(server, args.depth, args.decode_tokens)]
+    prefill, decode, crowd = PROFILES
+    return [
+        lambda server: {prefill: PREFILL_TOKENS / server.seconds_for(1, PREFILL_TOKENS, 1)},
+        lambda server: {decode: decode_rate(server, 1, args.decode_tokens)},
+        lambda server: {crowd: decode_rate(server, CROWD, args.decode_tokens)},
+    ]
+
+
+def longest_pause(server: Server) -> float:
+    """Of a running stream, in seconds, while a long prompt is read."""
+    events = server.stream(SHORT_PROMPT_TOKENS, 100_000)
+    times = [next(events)]
+    with ThreadPoolExecutor(1) as pool:
+        reading = pool.submit(server.seconds_for, 1, LONG_PROMPT_TOKENS, 1)
+        while not reading.done():
+            times.append(next(events))
+        reading.result()
+    events.close()
+    return max(later - earlier for earlier, later in zip(times, times[1:], strict=False))
+
+
+def limits(bench: list[object]) -> Rates:
+    report = json.loads(run(*bench, "--profile", "--json", "--repeats", 1, "--new-tokens", 16, "--log-level", "error"))
+    shares = {title: report[f"{key}_profile"]["share_of_limit"] for title, key in PROFILES.items()}
+    return {title: report[f"{PROFILES[title]}_tokens_per_second"] / share for title, share in shares.items() if share}
+
+
+def compare(args: argparse.Namespace, quantization: str) -> tuple[list[Row], str]:
+    """The rows of the table, and a line about memory and pauses."""
+    peer, requests = Peer(args.peer), 1 if args.depth else CROWD
+    options = [args.model, "--quantization", quantization, "--threads", args.threads]
+    llama_server = (peer.program("llama-server"), "--model", peer.gguf(args.model, FORMATS[quantization]))
+    slots = (
+        "--parallel",
+        requests,
+        "--ctx-size",
+        requests * (max(args.depth, PREFILL_TOKENS) + 2 * args.decode_tokens),
+    )
+    no_caching = ("--no-cache-prompt", "--cache-ram", 0, "--ctx-checkpoints", 0)
+    rates: dict[tuple[str, Server], list[float]] = defaultdict(list)
+    with (
+        running("braid", args.braid, "serve", *options) as ours,
+        running("llama.cpp", *llama_server, "--threads", args.threads, *slots, *no_caching) as theirs,
+    ):
+        for server in (ours, theirs):
+            server.seconds_for(requests, SHORT_PROMPT_TOKENS, 2)  # touches the weights and every request's state
+        for index in range(args.rounds):
+            for measure in workloads(args):
+                for server in (theirs, ours) if index % 2 else (ours, theirs):
+                    for title, rate in measure(server).items():
+                        rates[title, server].append(rate)
+                        say(f"{quantization}, round {index + 1}: {title}: {server.name}: {rate:.1f} tokens/s")
+        note = (
+            f"{quantization}: peak memory {ours.peak_resident_mib():.0f} MiB against {theirs.peak_resident_mib():.0f}"
+        )
+        if not args.depth:
+            note += f"; longest pause beside a {LONG_PROMPT_TOKENS}-token prompt {1000 * longest_pause(ours):.0f} ms"
+
+    most = {} if args.depth else limits([args.braid, "bench", *options])
+    medians = {key: statistics.median(values) for key, values in rates.items()}
+    titles = [title for title, server in rates if server is ours]
+    return [Row(f"{quantization}: {t}", medians[t, ours], medians[t, theirs], most.get(t)) for t in titles], note
 
 
 def main() -> None:
     parser = argument_parser(__doc__)
     parser.add_argument("--braid", type=Path, default=BUILD / "release" / "braid")
+    parser.add_argument("--quantization", choices=FORMATS, action="append", help="the default is both")
+    parser.add_argument("--depth", type=int, default=0, help="measure one prompt of this length, and decode after it")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--decode-tokens", type=int, default=48, help="for each request")
+    parser.add_argument("--plot", type=Path, help="an SVG file to write")
     args = parser.parse_args()
     if not args.braid.is_file():
         parser.error(f"{args.braid} does not exist: build it with ./run --version")
 
-    peer = Peer(args.peer)
-    llama_server = (peer.program("llama-server"), "--model", peer.gguf(args.model, "q8_0"))
-    slots = ("--parallel", CROWD, "--ctx-size", CROWD * 2 * max(PREFILL_TOKENS, args.decode_tokens))
-    no_caching = ("--no-cache-prompt", "--cache-ram", 0, "--ctx-checkpoints", 0)
-    with (
-        running("braid", args.braid, "serve", args.model, "--threads", args.threads) as ours,
-        running("llama.cpp", *llama_server, "--threads", args.threads, *slots, *no_caching) as theirs,
-    ):
-        compare(ours, theirs, args.rounds, args.decode_tokens)
+    results = [compare(args, quantization) for quantization in args.quantization or FORMATS]
+    rows = [row for own, _ in results for row in own]
+    print("| Tokens a second | braid | llama.cpp | Ratio | Of the machine's limit |\n| --- | --- | --- | --- | --- |")
+    for row in rows:
+        share = f"{row.ours / row.limit:.0%}" if row.limit else ""
+        print(f"| {row.title} | {row.ours:.1f} | {row.theirs:.1f} | {row.ours / row.theirs:.2f} | {share} |")
+    print("", *(note for _, note in results), sep="\n")
+    if args.plot:
+        write_plot(args.plot, [(row.title, row.ours, row.theirs) for row in rows])
 
 
 if __name__ == "__main__":

@@ -35,20 +35,19 @@ class Peer:
         return path
 
     def gguf(self, model: Path, weights: str) -> Path:
-        """The model with "f32" or "q8_0" weights. It is made once, beside the model's folder."""
+        """The model in a GGUF type, such as "f32" or "q4_k_m". It is made once, beside the model's folder."""
         target = model.with_name(f"{model.name}-{weights}.gguf")
         if target.is_file() and target.stat().st_mtime >= (model / "config.json").stat().st_mtime:
             return target
-        quantize = self.program("llama-quantize")
         say(f"writing {target}")
-        convert = (self.folder / "ref/bin/python", self.folder / "llama.cpp/convert_hf_to_gguf.py", model)
         with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-            converted, quantized = Path(scratch, "converted.gguf"), Path(scratch, "quantized.gguf")
-            run(*convert, "--outtype", "f32", "--outfile", converted)
-            if weights == "f32":
-                return converted.replace(target)
-            run(quantize, converted, quantized, weights)
-            return quantized.replace(target)
+            partial = Path(scratch, "model.gguf")
+            if weights in ("f32", "bf16"):
+                convert = (self.folder / "ref/bin/python", self.folder / "llama.cpp/convert_hf_to_gguf.py")
+                run(*convert, model, "--outtype", weights, "--outfile", partial)
+            else:
+                run(self.program("llama-quantize"), self.gguf(model, "bf16"), partial, weights)
+            return partial.replace(target)
 
 
 def model_folder(text: str) -> Path:

@@ -1,10 +1,10 @@
 #!/usr/bin/env python3
-"""Measures how far 8-bit weights move a model from f32, in braid and in llama.cpp, on the same tokens of a text.
+"""Measures how far quantised weights move a model from f32, in braid and in llama.cpp, on the same tokens of a text.
 
-llama-perplexity writes the f32 baseline and scores its own Q8_0. braid is scored against that baseline by the same
-definitions: the mean KL divergence, and the root mean square change in the next token's probability (Δp), over the
-second half of each chunk. braid in f32 is the control, and should be near zero. Needs numpy: run it with the peer's
-ref/bin/python.
+llama-perplexity writes the f32 baseline and scores its own Q8_0 and IQ4_NL. braid is scored against that baseline by
+the same definitions: the mean KL divergence, and the root mean square change in the next token's probability (Δp),
+over the second half of each chunk. braid in f32 is the control, and should be near zero. Needs numpy: run it with the
+peer's ref/bin/python.
 """
 
 import re
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from peer import BUILD, Peer, argument_parser, run, say
 
@@ -36,9 +37,9 @@ class Baseline:
         self.next_tokens = self.chunks[:, length // 2 + 1 :].ravel()
         self.rows = data[rows_start:].reshape(len(self.next_tokens), -1)
 
-    def logprobs(self, index: int) -> np.ndarray:
+    def logprobs(self, index: int) -> NDArray[np.float64]:
         step, least = self.rows[index, :8].view(np.float32)
-        return least + step * self.rows[index, 8:].view(np.uint16)[: self.vocabulary].astype(np.float64)
+        return np.asarray(least + step * self.rows[index, 8:].view(np.uint16)[: self.vocabulary].astype(np.float64))
 
     def distance_to(self, logits_file: Path) -> Distance:
         logits = np.memmap(logits_file, dtype=np.float32, mode="r").reshape(len(self.next_tokens), self.vocabulary)
@@ -76,22 +77,24 @@ def main() -> None:
         report = run(*perplexity, *sizes, "--model", peer.gguf(args.model, "f32"), *f32_attention)
         if "Final estimate" not in report:
             raise SystemExit(f"{report[-1000:]}\nllama-perplexity scored nothing")
-        theirs = read_distance(run(*perplexity, *sizes, "--model", peer.gguf(args.model, "q8_0"), "--kl-divergence"))
 
         baseline = Baseline(base_file)
         np.savetxt(tokens_file, baseline.chunks, fmt="%d")
-        distances = {"llama.cpp, Q8_0": theirs}
-        for title, dtype in (("braid, 8-bit", "auto"), ("braid, f32", "float32")):
-            say(f"running {title}")
-            run(args.dump, args.model, dtype, tokens_file, logits_file)
-            distances[title] = baseline.distance_to(logits_file)
 
-    print(f"| {len(baseline.next_tokens)} tokens | Mean KL | Ratio | RMS Δp | Ratio |\n| --- | --- | --- | --- | --- |")
-    for title, distance in distances.items():
-        kl, delta_p = distance.mean_kl, distance.rms_delta_p
-        print(
-            f"| {title} | {kl:.6f} | {kl / theirs.mean_kl:.2f} | {delta_p:.3%} | {delta_p / theirs.rms_delta_p:.2f} |"
-        )
+        def ours(weights: str) -> Distance:
+            say(f"running braid, {weights}")
+            run(args.dump, args.model, weights, tokens_file, logits_file)
+            return baseline.distance_to(logits_file)
+
+        print(f"| {len(baseline.next_tokens)} tokens | Mean KL | llama.cpp | Ratio | RMS Δp | llama.cpp | Ratio |")
+        print("| --- " * 7 + "|")
+        for weights, kind in (("8bit", "q8_0"), ("4bit", "iq4_nl")):
+            theirs = read_distance(run(*perplexity, *sizes, "--model", peer.gguf(args.model, kind), "--kl-divergence"))
+            own = ours(weights)
+            kl = f"{own.mean_kl:.4f} | {theirs.mean_kl:.4f} | {own.mean_kl / theirs.mean_kl:.2f}"
+            delta_p = f"{own.rms_delta_p:.2%} | {theirs.rms_delta_p:.2%} | {own.rms_delta_p / theirs.rms_delta_p:.2f}"
+            print(f"| {weights} against {kind.upper()} | {kl} | {delta_p} |")
+        print(f"\nThe control, braid in f32: KL {abs(ours('float32').mean_kl):.6f}")
 
 
 if __name__ == "__main__":

@@ -12,19 +12,21 @@ import argparse
 import base64
 import itertools
 import json
+import math
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from ml_dtypes import bfloat16
-from safetensors.numpy import save_file
+from numpy.typing import NDArray
 
 import qwen_pipeline
 
 Json = dict[str, Any]
 Shapes = dict[str, tuple[int, ...]]
 
+PIECE_ELEMENTS = 1 << 20
 SHARD = "model.safetensors-00001-of-00001.safetensors"
 SPECIAL_NAMES = (
     "endoftext im_start im_end object_ref_start object_ref_end box_start box_end quad_start quad_end "
@@ -212,7 +214,7 @@ def checkpoint(config: Json) -> Shapes:
     return shapes | under("model.visual", vision_tower(config["vision_config"]))
 
 
-def random_tensor(name: str, shape: tuple[int, ...], random: np.random.Generator) -> np.ndarray:
+def random_tensor(name: str, shape: tuple[int, ...], random: np.random.Generator) -> NDArray[Any]:
     noise = random.standard_normal(shape, dtype=np.float32)
     if name.endswith("A_log"):
         return noise
@@ -224,6 +226,23 @@ def random_tensor(name: str, shape: tuple[int, ...], random: np.random.Generator
     elif ".visual." in name and "norm" in name and name.endswith("weight"):
         noise += 1
     return noise.astype(bfloat16)
+
+
+def write_weights(path: Path, shapes: Shapes) -> int:
+    """A piece at a time, since a model may be larger than memory. Returns the bytes of the tensors."""
+    random, header, size = np.random.default_rng(0), {}, 0
+    for name, shape in shapes.items():
+        is_f32 = name.endswith(("A_log", "linear_attn.norm.weight"))
+        end = size + math.prod(shape) * (4 if is_f32 else 2)
+        header[name], size = {"dtype": "F32" if is_f32 else "BF16", "shape": shape, "data_offsets": [size, end]}, end
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name, shape in shapes.items():
+            for left in range(math.prod(shape), 0, -PIECE_ELEMENTS):
+                file.write(random_tensor(name, (min(left, PIECE_ELEMENTS),), random).tobytes())
+    return size
 
 
 def main() -> None:
@@ -251,10 +270,8 @@ def main() -> None:
     (args.out / "chat_template.jinja").write_bytes(template)
     write_tokenizer(args.out)
 
-    random = np.random.default_rng(0)
-    tensors = {name: random_tensor(name, shape, random) for name, shape in checkpoint(config).items()}
-    save_file(tensors, args.out / SHARD)
-    size = sum(tensor.nbytes for tensor in tensors.values())
+    tensors = checkpoint(config)
+    size = write_weights(args.out / SHARD, tensors)
     index = {"metadata": {"total_size": size}, "weight_map": dict.fromkeys(tensors, SHARD)}
     (args.out / "model.safetensors.index.json").write_text(json.dumps(index, indent=2))
     print(f"{args.out}: {len(tensors)} tensors, {size} bytes")

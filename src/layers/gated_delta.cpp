@@ -69,7 +69,7 @@ void GatedDelta::run(const Step& step) const {
   const Rows scratch = workspace.take_rows(workspace.threads(), chunk_floats());
   const std::uint64_t cells = std::uint64_t{1} * heads * settings_.key_size * settings_.value_size;
   workspace.count(Operation::kDeltaRule,
-                  {.memory_bytes = 2 * sizeof(float) * cells * spans, .float_multiplies = 4 * cells * count});
+                  {.memory_bytes = sizeof(float) * cells * spans, .float_multiplies = 4 * cells * count});
   workspace.for_each(Operation::kDeltaRule, spans * heads, [&](int task, int thread) {
     advance_head(step, step.spans[task / heads], task % heads, rows, scratch[thread]);
   });

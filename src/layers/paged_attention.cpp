@@ -187,6 +187,10 @@ int PagedAttention::attend_segment(const Block& block, int segment, const Scratc
     work.key_tiles[index] = tile(*run.span, kKeyState, segment * kSegmentTiles + index, block.kv_head);
     work.value_tiles[index] = tile(*run.span, kValueState, segment * kSegmentTiles + index, block.kv_head);
   }
+  const int next_tile = (segment + 1) * kSegmentTiles, tiles = divide_up(run.first_index() + run.rows, kTileTokens);
+  for (int index = 0; index < std::min(kSegmentTiles, tiles - next_tile); ++index) {
+    work.next_key_tiles[index] = tile(*run.span, kKeyState, next_tile + index, block.kv_head);
+  }
   kernels_.attend(work);
   return blind_rows * group;
 }

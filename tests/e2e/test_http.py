@@ -2,8 +2,11 @@
 
 import http.client
 import json
+import re
 import signal
 import socket
+import time
+from pathlib import Path
 
 import pytest
 
@@ -120,6 +123,18 @@ def test_bad_http_gets_openais_error_body(server, data, status):
         response = response_from(connection)
         assert (response.status, json.load(response)["error"]["type"]) == (status, "invalid_request_error")
     assert server.request("GET", "/health").status == 200
+
+
+def test_an_idle_server_wakes_no_thread(start_server, models):
+    server = start_server(models / "qwen-nested", "--threads", 3)
+    server.complete(prompt="a" * 100)
+
+    def wakings():
+        time.sleep(0.2)
+        tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
+        return [re.findall(r"State:.*|ctxt_switches:.*", (task / "status").read_text()) for task in tasks]
+
+    assert any(wakings() == (later := wakings()) and "running" not in str(later) for _ in range(20))
 
 
 def test_a_port_in_use_is_reported(server, run, models):

@@ -27,6 +27,7 @@ struct AttentionSegment {
   float* scores;   // scratch, [row][kSegmentTokens]
   float* results;  // [row]
   std::ptrdiff_t result_stride;
+  const void* next_key_tiles[kSegmentTiles] = {};  // of the following segment, where there are any: only to fetch them
 };
 
 struct CacheKernels {

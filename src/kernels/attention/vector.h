@@ -103,14 +103,20 @@ class VectorAttention {
     Floats sums[kRows][kCount] = {};
     for (int token = 0; token < tokens;) {
       const Element* values = static_cast<const Element*>(segment.value_tiles[token / kTileTokens]) + first_dimension;
+      const void* const coming = first_row == 0 ? segment.next_key_tiles[token / kTileTokens] : nullptr;
+      const Element* keys = coming != nullptr ? static_cast<const Element*>(coming) + first_dimension : values;
       for (const int end = token + kTileTokens < tokens ? token + kTileTokens : tokens; token < end; ++token) {
         Floats value[kCount];
-        unroll<kCount>([&](auto vector) { value[vector] = Math::load(values + vector * kLanes, lanes); });
+        unroll<kCount>([&](auto vector) {
+          value[vector] = Math::load(values + vector * kLanes, lanes);
+          if (vector * kLanes * sizeof(Element) % 64 == 0) __builtin_prefetch(keys + vector * kLanes, 0, 2);
+        });
         unroll<kRows>([&](auto row) {
           const Floats weight = Simd::splat(weights[row * kSegmentTokens + token]);
           unroll<kCount>([&](auto vector) { sums[row][vector] = Simd::fma(weight, value[vector], sums[row][vector]); });
         });
         values += size;
+        keys += size;
       }
     }
     unroll<kRows>([&](auto row) {

@@ -18,8 +18,11 @@ class VectorMatmul {
 
   static void multiply(const PanelProduct& product) {
     alignas(64) float sums[kMaxProductRows][kPanelOutputs];
-    for (int row = 0; row < product.rows; ++row)
+    for (int row = 0; row < product.rows; ++row) {
       unroll<kPanelVectors>([&](auto vector) { Simd::store(sums[row] + vector * kLanes, Floats{}); });
+      // The output's lines are far apart, and would else be missed one after the other at the end.
+      for (const int first : {0, 16}) __builtin_prefetch(product.output + row * product.output_stride + first, 1, 2);
+    }
     with_format(product.format, [&]<class Element>(Stored<Element> stored) {
       if constexpr (stored.kIsFloat) {
         multiply_floats<Element>(product, sums);

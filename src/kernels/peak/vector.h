@@ -1,6 +1,8 @@
 // The peak loops, for any `Simd` type.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/peak/peak.h"
 #include "kernels/sets/vector_math.h"
 
@@ -39,8 +41,9 @@ class VectorPeak {
   [[gnu::noinline, gnu::flatten]] static std::uint64_t chains(const Step& step) {
     constexpr int kRounds = 1 << 20, kChains = 12;
     Vector operands[8] = {}, sums[kChains] = {};
+    touch(operands);
     for (int round = 0; round < kRounds; ++round) {
-      touch(operands);
+      if (std::is_same_v<Vector, Words>) touch(operands);  // or whole products are hoisted out of the loop
       unroll<kChains>(
           [&](auto chain) { sums[chain] = step(sums[chain], operands[chain % 2], operands[2 + chain / 2]); });
     }

@@ -9,13 +9,6 @@
 
 namespace braid::kernels {
 
-// In one build of the tests, SIMDe makes the AVX-512 set out of AVX2.
-#if defined(BRAID_SIMDE)
-inline constexpr bool kEmulatesAvx512 = true;
-#else
-inline constexpr bool kEmulatesAvx512 = false;
-#endif
-
 KernelSet avx2_kernels();
 KernelSet avx_vnni_kernels();
 KernelSet avx512_vnni_kernels();
