@@ -49,12 +49,12 @@ std::string describe_formats(const WeightList& weights) {
   }
   std::ranges::sort(counts, std::greater());
   std::string names;
-  int fewest_bits = 0;
+  int fewest_bits = 0;  // of the formats that are common: a file is not named for one stray tensor
   for (const auto& [count, format] : counts) {
     if (count == 0) break;
     names += (names.empty() ? "" : ", ") + std::string(to_string(format));
-    if (const int bits = kernels::code_bits(format); bits > 0 && (fewest_bits == 0 || bits < fewest_bits))
-      fewest_bits = bits;
+    const int bits = kernels::code_bits(format);
+    if (bits > 0 && (fewest_bits == 0 || (bits < fewest_bits && count * 4 > counts.front().first))) fewest_bits = bits;
   }
   return (fewest_bits == 0 ? "floats" : std::to_string(fewest_bits) + "-bit") + " (" + names + ")";
 }

@@ -27,6 +27,7 @@ void Tensor::refuse(std::string_view complaint) const {
 }
 
 void Tensor::check_extent() const {
+  if (name.size() > kMaxNameBytes) refuse(fmt::format("has a name of more than {} bytes", kMaxNameBytes));
   std::uint64_t bound = 1;
   for (const std::int64_t extent : shape) {
     if (extent < 0 || __builtin_mul_overflow(bound, std::max<std::int64_t>(extent, 1), &bound) ||
@@ -131,7 +132,8 @@ void Checkpoint::add(const std::string& name, Tensor tensor) {
 }
 
 void Checkpoint::add_experts(const std::string& name, const Tensor& stack, std::span<const std::string_view> parts) {
-  if (stack.shape.size() != 3 || stack.shape[0] > kMaxExperts || stack.shape[1] % std::ssize(parts) != 0) {
+  if (stack.shape.size() != 3 || stack.shape[0] > kMaxExperts || element_count(stack.shape) == 0 ||
+      stack.shape[1] % std::ssize(parts) != 0) {
     stack.refuse(fmt::format("has the shape {}, which is no stack of experts", to_string(stack.shape)));
   }
   const std::int64_t rows = stack.shape[1] / std::ssize(parts);

@@ -41,7 +41,7 @@ struct Tensor {
 
   // Throws kBadCheckpoint: the file, the tensor's name, and then `complaint`.
   [[noreturn]] void refuse(std::string_view complaint) const;
-  // Throws unless its size is sane and its bytes lie inside its file.
+  // Throws unless its name and its size are sane, and its bytes lie inside its file.
   void check_extent() const;
 
   // Views of a part of its first axis: some rows, and one index without that axis.
@@ -76,6 +76,7 @@ struct Checkpoint {
 
 inline constexpr const char* kEmbeddingName = "embed_tokens.weight";
 inline constexpr const char* kHeadName = "lm_head.weight";
+inline constexpr std::size_t kMaxNameBytes = 512;  // each view of a tensor copies its name
 inline constexpr int kMaxExperts = 4096;
 inline constexpr std::size_t kMaxTensors = 1 << 19;
 

@@ -55,6 +55,14 @@ std::uint64_t fingerprint(const WeightList& weights, const Checkpoint& checkpoin
   return sum;
 }
 
+// The hub's cache links an unchanged file into the snapshot of every commit, and all of those share one packed file.
+std::string without_commit(std::string source) {
+  constexpr std::string_view kSnapshots = "/snapshots/";
+  const std::size_t start = source.find(kSnapshots, source.find("/models--"));
+  if (start == std::string::npos) return source;
+  return source.erase(start, source.find('/', start + kSnapshots.size()) - start);
+}
+
 // Null if the file has none.
 Json read_record(const InputFile& file) {
   std::uint64_t length = 0;
@@ -75,6 +83,7 @@ std::optional<Mapping> try_map(const fs::path& path, const Json& expected, std::
   if (!record.is_object() || file.size_bytes() < size_bytes) return std::nullopt;
   const Json stored_checksum = record["checksum"];
   record.erase("checksum");
+  record["source"] = expected["source"];
   if (record != expected) return std::nullopt;
   Mapping weights(file, size_bytes);
   if (stored_checksum == checksum(weights)) return weights;
@@ -111,7 +120,7 @@ Mapping WeightCache::load(const WeightList& weights, const Checkpoint& checkpoin
                     {"formats", formats},
                     {"bytes", size_bytes},
                     {"fingerprint", fingerprint(weights, checkpoint)}};
-  const fs::path path = folder_ / fmt::format("{:016x}{}", hash(formats, hash(source, 0)), kExtension);
+  const fs::path path = folder_ / fmt::format("{:016x}{}", hash(formats, hash(without_commit(source), 0)), kExtension);
 
   std::optional<Mapping> memory = try_map(path, record, size_bytes);
   bool is_packing = false;
@@ -120,6 +129,8 @@ Mapping WeightCache::load(const WeightList& weights, const Checkpoint& checkpoin
       AtomicFile file(path);  // waits for a replica that is writing the same
       memory = try_map(path, record, size_bytes);
       if (!memory) {
+        std::error_code ignored;
+        fs::remove(path, ignored);  // a stale file, whose room the new one may need
         is_packing = true;
         memory = pack();
         is_packing = false;

@@ -2,6 +2,9 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/split_files.h"
+#include "checkpoint/hub/gguf_files.h"
+#include "checkpoint/hub/names.h"
 #include "checkpoint/weight_cache.h"
 
 namespace braid::cli {
@@ -12,11 +15,14 @@ namespace fs = std::filesystem;
 // `model` is a path, or a hub id whose files the hub's cache holds. Nothing is fetched.
 bool belongs_to(const CachedWeights& entry, const std::string& model) {
   std::error_code ignored;
-  const fs::path source = entry.source, path = fs::weakly_canonical(fs::absolute(model), ignored);
+  const fs::path source = entry.source, path = fs::weakly_canonical(fs::absolute(split_parts(model).front()), ignored);
   if (source == path || source.parent_path() / "" == path / "" || fs::equivalent(source, path, ignored)) return true;
-  std::string folder = "/models--" + model.substr(0, model.find_first_of("@:")) + "/";
-  const std::size_t slash = folder.find('/', 1);
-  return slash + 1 < folder.size() && entry.source.find(folder.replace(slash, 1, "--")) != std::string::npos;
+  std::optional<hub::ModelId> id = hub::parse_model_id(model);
+  if (!id) return false;
+  const std::size_t start = entry.source.find("/" + hub::folder_name(id->repository) + "/");
+  return start != std::string::npos &&
+         (id->gguf.empty() ||
+          !hub::choose_gguf({entry.source.substr(entry.source.find('/', start + 1))}, id->gguf).empty());
 }
 
 }  // namespace

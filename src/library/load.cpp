@@ -14,14 +14,13 @@
 #include "checkpoint/weight_cache.h"
 #include "executor/model_executor.h"
 #include "kernels/choose.h"
+#include "library/fit.h"
 #include "library/memory_plan.h"
 #include "library/source.h"
 #include "models/registry.h"
 
 namespace braid {
 namespace {
-
-constexpr int kMostShrinking = 7;  // of a float file that is packed: from F32 to 4 bits
 
 class ArenaCache final : public Cache {
  public:
@@ -51,36 +50,12 @@ class ArenaCache final : public Cache {
   std::atomic<bool> initialized_ = false;
 };
 
-// If the weights do not fit, it says what would.
-MemoryPlan plan_within(Model& model, const Checkpoint* checkpoint, const LoadOptions& options,
-                       std::uint64_t available_bytes) {
-  const auto need = [](const MemoryPlan& plan) {
-    return plan.weight_bytes + plan.layout.blocks_for(1) * plan.layout.block_bytes;
-  };
-  const MemoryPlan plan = plan_memory(model, checkpoint, options, available_bytes);
-  if (need(plan) <= available_bytes) return plan;
-  std::string advice;
-  for (const auto& [flag, quantization] : {std::pair{"8bit", Quantization::k8Bit}, {"4bit", Quantization::k4Bit}}) {
-    LoadOptions smaller = options;
-    smaller.quantization = quantization;
-    const MemoryPlan other = plan_memory(model, checkpoint, smaller, available_bytes);
-    if (other.weight_bytes >= plan.weight_bytes * 0.9) continue;
-    advice = fmt::format("--quantization {} takes {}, which {}", flag, format_bytes(other.weight_bytes),
-                         need(other) <= available_bytes ? "fits" : "does not fit either, so choose a smaller model");
-    if (need(other) <= available_bytes) break;
-  }
-  fail(ErrorKind::kSystem, "the weights take {} of memory as {}, and {} is available; {}",
-       format_bytes(plan.weight_bytes), plan.weight_formats, format_bytes(available_bytes),
-       advice.empty() ? "choose a smaller model or a smaller GGUF type" : advice);
-}
-
 // Downloads nothing large that the config or the size of the files already rules out.
 std::filesystem::path fetch(const std::string& name, const LoadOptions& options, std::uint64_t available_bytes) {
-  std::filesystem::path path = hub::locate(name, hub::Need::kConfig, [&](std::uint64_t size_bytes, bool is_float) {
-    if (size_bytes / (is_float ? kMostShrinking : 1) <= available_bytes) return;
-    fail(ErrorKind::kSystem, "{} has {}, and {} of memory is available; choose a smaller model or a smaller GGUF type",
-         printable(name, 400), format_bytes(size_bytes), format_bytes(available_bytes));
-  });
+  std::filesystem::path path =
+      hub::locate(name, hub::Need::kConfig, [&](const std::string& file, std::uint64_t size_bytes) {
+        check_gguf_can_fit(file, size_bytes, options, available_bytes);
+      });
   if (!std::filesystem::is_directory(path) || path == name) return path;
   Model preview = describe_model(ModelSource::open(path)->config(), options.dtype);
   plan_within(preview, nullptr, options, available_bytes);

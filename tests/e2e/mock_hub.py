@@ -49,7 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         data = hub.files[name]
         facts = {"X-Repo-Commit": COMMIT, "ETag": f'"{etag_of(name, data)}"'}
         if name.endswith(LARGE) and not at_store:
-            linked = {"X-Linked-Etag": facts.pop("ETag"), "X-Linked-Size": len(data)}
+            linked = {"X-Linked-Etag": facts.pop("ETag"), "X-Linked-Size": hub.claimed_size or len(data)}
             return self.reply(302, facts | linked | {"Location": f"{url_of(hub.store)}/{name}"})
         self.send_file(hub.tamper(data) if at_store else data, facts, hub.cut_after if at_store else None)
 
@@ -76,6 +76,7 @@ class MockHub:
         self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
         self.requests, self.refusals = [], []
         self.cut_after, self.honours_range, self.tamper = None, True, bytes
+        self.claimed_size = None
         self.gate = threading.Event()
         self.gate.set()
         self.front, self.store = (ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2))

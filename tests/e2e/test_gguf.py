@@ -147,3 +147,16 @@ def test_a_damaged_file_gets_one_message(run, tmp_path, damage, words):
     result = run("generate", tmp_path / "bad.gguf", "a")
     [message] = result.stderr.splitlines()
     assert (result.returncode, "bad.gguf" in message, words in message) == (1, True, True), message
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "words"),
+    [
+        ("blk.0.x" + "_exps" * 200 + ".weight", (1, 2, 2), "name of more"),
+        ("blk.0.up_exps.weight", (99, 0, 2), "no stack"),
+    ],
+)
+def test_a_small_tensor_cannot_stand_for_much_memory(run, tmp_path, name, shape, words):
+    file = Gguf("qwen-nested")
+    file.tensors[name] = np.zeros(shape, np.float32)
+    assert words in run("generate", file.write(tmp_path / "bad.gguf"), "a").stderr

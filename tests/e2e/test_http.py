@@ -82,7 +82,7 @@ def test_a_long_list_of_prompts_shuts_nobody_out(server):
 def test_a_signal_ends_streams_with_an_error_and_the_process_with_0(server, number):
     with connect(server, post_bytes(ENDLESS | {"stream": True})) as streaming, connect(server, b"GET /hea") as idle:
         response = response_from(streaming)
-        response.readline()
+        assert response.readline().startswith(b"data: ") and response.readline() == b"\n"
         server.process.send_signal(number)
         *_, failure, done, _ = response.read().decode().split("\n\n")
         assert "stopping" in json.loads(failure.removeprefix("data: "))["error"]["message"]

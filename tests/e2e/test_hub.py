@@ -158,13 +158,38 @@ def test_a_repositorys_gguf_files_are_offered(gguf_hub, ask, name):
     assert (result.returncode, "tiny-Q4_K_M.gguf" in result.stderr, "mmproj" in result.stderr) == (1, True, False)
 
 
-def test_a_model_that_is_too_large_says_what_would_fit_before_any_download(hub, ask):
+def test_a_new_commit_costs_neither_another_packed_file_nor_an_older_download(gguf_hub, ask, run, tmp_path):
+    expected = ask("owner/tiny:Q4_K_M").stdout
+    [packed] = (tmp_path / ".cache" / "braid").iterdir()
+    written = packed.stat().st_mtime_ns
+    (gguf_hub.cache / "snapshots" / COMMIT).rename(gguf_hub.cache / "snapshots" / ("0" * 40))
+    assert ask("owner/tiny:Q4_K_M", HF_HUB_OFFLINE="1").stdout == expected
+    assert (list(packed.parent.iterdir()), packed.stat().st_mtime_ns) == ([packed], written)
+    ask("owner/tiny:Q6_K")
+    run("cache", "clear", "owner/tiny:Q6_K", env=gguf_hub.environment)
+    assert list(packed.parent.iterdir()) == [packed]
+
+
+def available_memory():
     limits = [int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1]) * 1024]
     limits += [
         int(text) for path in Path("/sys/fs/cgroup").glob("memory.max") if (text := path.read_text().strip()).isdigit()
     ]
+    return min(limits)
+
+
+@pytest.mark.parametrize(("kind", "share", "advice"), [("BF16", 2.4, "4bit takes"), ("Q2_K", 0.95, "smaller GGUF")])
+def test_a_gguf_file_that_cannot_fit_is_not_downloaded(hub, ask, kind, share, advice):
+    hub.files, hub.claimed_size = {f"tiny-{kind}.gguf": b"large"}, int(share * available_memory())
+    assert advice in ask(f"owner/tiny:{kind}").stderr
+    assert not any(request["at_store"] for request in hub.requests)
+
+
+def test_a_model_that_is_too_large_says_what_would_fit_before_any_download(hub, ask):
     config = json.loads(hub.files["config.json"])
-    inner = int(1.2 * min(limits) / (4 * 3 * 2**16))  # so that the four MLPs alone are too large at a byte a weight
+    inner = int(
+        1.2 * available_memory() / (4 * 3 * 2**16)
+    )  # so that the four MLPs alone are too large at a byte a weight
     config["text_config"] |= {"hidden_size": 2**16, "intermediate_size": inner}
     hub.files["config.json"] = json.dumps(config).encode()
     result = ask()

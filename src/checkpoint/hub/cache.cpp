@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 
@@ -42,10 +43,6 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
-std::string folder_name(std::string repository) {
-  return "models--" + repository.replace(repository.find('/'), 1, "--");
-}
-
 }  // namespace
 
 FileLock::FileLock(const fs::path& path) {
@@ -81,6 +78,16 @@ std::optional<std::string> Cache::commit_of(const std::string& revision) const {
   std::string commit;
   std::ifstream(folder_ / "refs" / revision) >> commit;
   return is_safe_name(commit) ? std::optional(commit) : std::nullopt;
+}
+
+std::vector<std::string> Cache::commits() const {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry : fs::directory_iterator(folder_ / "snapshots", ignored))
+    names.push_back(entry.path().filename());
+  std::ranges::sort(names, std::greater(),
+                    [&](const std::string& name) { return fs::last_write_time(snapshot(name), ignored); });
+  return names;
 }
 
 FileLock Cache::lock_blob(const std::string& etag) const {

@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace braid::hub {
 
@@ -36,6 +37,8 @@ class Cache {
   bool is_marked_absent(const std::string& commit, const std::string& name) const;
   // The commit that `revision` is, or named when it was last looked up.
   std::optional<std::string> commit_of(const std::string& revision) const;
+  // The commits that have a snapshot, the last changed first.
+  std::vector<std::string> commits() const;
 
   // Whoever writes or links a blob holds its lock. This also makes the folder of the blobs.
   FileLock lock_blob(const std::string& etag) const;

@@ -23,8 +23,11 @@ std::vector<std::string> models_among(const std::vector<std::string>& names) {
   return models;
 }
 
-// Whether `word` stands in the name between separators. "Q4_K" is not in "Q4_K_M", nor "F16" in "BF16".
-bool has_word(const std::string& name, const std::string& word) {
+}  // namespace
+
+// The type must stand between separators. "Q4_K" is not in "Q4_K_M", nor "F16" in "BF16".
+bool is_named_as(const std::string& name, const std::string& type) {
+  const std::string word = lower_case(type);
   const std::string text = "/" + lower_case(without_split_suffix(name)) + "/";
   for (std::size_t at = text.find(word, 1); at != std::string::npos; at = text.find(word, at + 1)) {
     if (std::string_view("/-._").find(text[at - 1]) != std::string::npos &&
@@ -35,14 +38,12 @@ bool has_word(const std::string& name, const std::string& word) {
   return false;
 }
 
-}  // namespace
-
 std::vector<std::string> choose_gguf(const std::vector<std::string>& names, const std::string& wanted) {
   if (std::ranges::count(names, wanted) > 0 && wanted.ends_with(".gguf")) return split_parts(wanted);
   for (const std::string& name : models_among(names)) {
     const bool matches = wanted.ends_with(".gguf")
                              ? ("/" + without_split_suffix(name)).ends_with("/" + without_split_suffix(wanted))
-                             : has_word(name, lower_case(wanted));
+                             : is_named_as(name, wanted);
     if (matches) return split_parts(name);
   }
   return {};

@@ -10,6 +10,9 @@ namespace braid::hub {
 // Of several that match a type, the shortest name wins, and a vision part never does.
 std::vector<std::string> choose_gguf(const std::vector<std::string>& names, const std::string& wanted);
 
+// Whether the name says that the file has this type, such as "BF16" or "Q4_K_M".
+bool is_named_as(const std::string& name, const std::string& type);
+
 // For a message: "a.gguf, b.gguf". Empty if there are none.
 std::string list_gguf(const std::vector<std::string>& names);
 

@@ -39,7 +39,7 @@ class HubModel {
         cache_(settings_.cache, id_.repository) {}
 
   fs::path locate(Need need) {
-    const std::optional<std::string> cached = cache_.commit_of(id_.revision);
+    const std::optional<std::string> cached = cached_commit(need);
     const std::optional<std::string> missing = cached             ? missing_from_cache(*cached, need)
                                                : id_.gguf.empty() ? kConfigFile
                                                                   : id_.gguf;
@@ -60,6 +60,16 @@ class HubModel {
   }
 
  private:
+  // Fetching one GGUF file moves the main branch past the commits that the others were fetched at.
+  std::optional<std::string> cached_commit(Need need) const {
+    std::optional<std::string> named = cache_.commit_of(id_.revision);
+    if (id_.gguf.empty() || id_.revision != "main" || (named && !missing_from_cache(*named, need))) return named;
+    for (const std::string& commit : cache_.commits()) {
+      if (!missing_from_cache(commit, need)) return commit;
+    }
+    return named;
+  }
+
   std::vector<std::string> cached_gguf(const std::string& commit) const {
     return choose_gguf(files_under(cache_.snapshot(commit)), id_.gguf);
   }
@@ -128,8 +138,7 @@ class HubModel {
       commit = file->commit;
       size_bytes += file->size_bytes.value_or(0);
     }
-    const auto has_type = [&](const char* type) { return !choose_gguf(parts, type).empty(); };
-    if (check_size_) check_size_(size_bytes, has_type("F32") || has_type("F16") || has_type("BF16"));
+    if (check_size_) check_size_(parts.front(), size_bytes);
     for (const std::string& part : parts) {
       if (!obtain(client, commit, part)) fail_missing(part);
     }

@@ -13,8 +13,8 @@ enum class Need {
   kModel,   // also the tokenizer, the chat template, the generation config and the weights
 };
 
-// Hears the size of a GGUF model before any of it is fetched, and whether its name says that it is float. May throw.
-using SizeCheck = std::function<void(std::uint64_t size_bytes, bool is_float)>;
+// Hears a GGUF model's first file and its whole size, before any of it is fetched. May throw.
+using SizeCheck = std::function<void(const std::string& file, std::uint64_t size_bytes)>;
 
 // `model` is a folder, a GGUF file, or `owner/name[@revision][:file.gguf or :Q4_K_M]`. Downloads what is missing, and
 // returns the folder or the GGUF file, which is needed whole whatever `need` says.

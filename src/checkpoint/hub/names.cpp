@@ -44,6 +44,10 @@ bool is_safe_name(std::string_view name) {
          std::ranges::none_of(name, forbidden);
 }
 
+std::string folder_name(std::string repository) {
+  return "models--" + repository.replace(repository.find('/'), 1, "--");
+}
+
 bool is_safe_path(std::string_view path) {
   for (std::size_t slash = path.find('/'); slash != std::string_view::npos; slash = path.find('/')) {
     if (!is_safe_name(path.substr(0, slash))) return false;

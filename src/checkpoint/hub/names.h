@@ -16,6 +16,9 @@ struct ModelId {
 // Reads `owner/name[@revision][:gguf]`. Nothing if the text has another form.
 std::optional<ModelId> parse_model_id(std::string_view text);
 
+// "models--owner--name", as the hub's cache has it.
+std::string folder_name(std::string repository);
+
 // One entry of a folder: it has no separator or control character, and is neither "." nor "..".
 bool is_safe_name(std::string_view name);
 
