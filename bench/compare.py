@@ -2,8 +2,8 @@
 """Measures `braid serve` against llama-server, through HTTP, on the same weights, format and threads.
 
 The servers take turns, and each figure is a median over the rounds. Requests sample at temperature 0.7 with top_k 20.
-Prefill is the time to the first token. Decode is the extra time that further tokens take. The machine's limit is what
-`braid bench --profile` derives for the same work.
+Prefill is the time to the first token. Decode is the extra time that further tokens take. The machine's limit is the
+highest that `braid bench --profile` derives for the same work, in any round.
 """
 
 import argparse
@@ -90,6 +90,7 @@ def compare(args: argparse.Namespace, quantization: str) -> tuple[list[Row], str
     )
     no_caching = ("--no-cache-prompt", "--cache-ram", 0, "--ctx-checkpoints", 0)
     rates: dict[tuple[str, Server], list[float]] = defaultdict(list)
+    most: Rates = {}
     with (
         running("braid", args.braid, "serve", *options) as ours,
         running("llama.cpp", *llama_server, "--threads", args.threads, *slots, *no_caching) as theirs,
@@ -97,6 +98,9 @@ def compare(args: argparse.Namespace, quantization: str) -> tuple[list[Row], str
         for server in (ours, theirs):
             server.seconds_for(requests, SHORT_PROMPT_TOKENS, 2)  # touches the weights and every request's state
         for index in range(args.rounds):
+            if not args.depth:
+                for title, rate in limits([args.braid, "bench", *options]).items():
+                    most[title] = max(rate, most.get(title, 0))
             for measure in workloads(args):
                 for server in (theirs, ours) if index % 2 else (ours, theirs):
                     for title, rate in measure(server).items():
@@ -108,7 +112,6 @@ def compare(args: argparse.Namespace, quantization: str) -> tuple[list[Row], str
         if not args.depth:
             note += f"; longest pause beside a {LONG_PROMPT_TOKENS}-token prompt {1000 * longest_pause(ours):.0f} ms"
 
-    most = {} if args.depth else limits([args.braid, "bench", *options])
     medians = {key: statistics.median(values) for key, values in rates.items()}
     titles = [title for title, server in rates if server is ours]
     return [Row(f"{quantization}: {t}", medians[t, ours], medians[t, theirs], most.get(t)) for t in titles], note

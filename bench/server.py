@@ -1,4 +1,4 @@
-"""Starts a server with OpenAI's API on loopback, and times requests to it. Every prompt is new."""
+"""Starts a server with OpenAI's API on loopback, and times requests to it."""
 
 import contextlib
 import http.client
@@ -14,6 +14,7 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 HOST = "127.0.0.1"
 TIMEOUT_SECONDS = 900
@@ -55,17 +56,22 @@ class Server:
             list(pool.map(self.complete, prompts, [new_tokens] * requests))
             return time.perf_counter() - start
 
-    def stream(self, prompt_tokens: int, new_tokens: int) -> Generator[float, None, None]:
-        """The seconds from the request to each event. Closing it cancels the request."""
-        body = {"prompt": random.choices(PROMPT_IDS, k=prompt_tokens), "max_tokens": new_tokens, "stream": True}
+    def events(self, path: str, body: dict[str, Any]) -> Generator[tuple[float, Any], None, None]:
+        """Each event of a stream, with the seconds since the request. Closing it cancels the request."""
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port, timeout=TIMEOUT_SECONDS)) as connection:
             start = time.perf_counter()
-            connection.request("POST", "/v1/completions", json.dumps(body | SAMPLING))
+            connection.request("POST", path, json.dumps(body | {"stream": True}))
             for line in connection.getresponse():
                 if b'"error"' in line[:20]:
                     sys.exit(f"{self.name} failed: {line!r}")
                 if line.startswith(b"data: {"):
-                    yield time.perf_counter() - start
+                    yield time.perf_counter() - start, json.loads(line[5:].decode(errors="replace"))
+
+    def stream(self, prompt_tokens: int, new_tokens: int) -> Generator[float, None, None]:
+        """The seconds to each event of a completion."""
+        body = {"prompt": random.choices(PROMPT_IDS, k=prompt_tokens), "max_tokens": new_tokens, **SAMPLING}
+        with contextlib.closing(self.events("/v1/completions", body)) as events:
+            yield from (seconds for seconds, _ in events)
 
     def peak_resident_mib(self) -> float:
         return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024

@@ -36,6 +36,9 @@ struct LoadOptions {
   Quantization quantization = Quantization::kAuto;
   bool keep_packed_weights = true;  // on disk, so that the next start is quick
   std::string kernels;              // forces a set, such as "avx2"
+  bool prefix_cache = true;         // requests reuse what earlier ones computed
+  std::string disk_cache;           // a folder for what the prefix cache evicts, and for what it holds at the end
+  std::optional<std::uint64_t> disk_cache_bytes;
 };
 
 // A setting that is not set comes from the model's generation config.
@@ -57,6 +60,8 @@ struct SamplingOptions {
   std::optional<int> logprobs;
   // The same for each token of the prompt but the first.
   std::optional<int> prompt_logprobs;
+  // The request shares the prefix cache only with those of the same salt.
+  std::string cache_salt;
 };
 
 }  // namespace braid

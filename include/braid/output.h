@@ -38,6 +38,7 @@ struct Output {
   std::vector<TokenLogprobs> prompt_logprobs;  // from the prompt's second token on; whole, in a choice's first part
   std::optional<FinishReason> finish_reason;   // set in a choice's last part
   std::string error;                           // why, if `finish_reason` is kError
+  int cached_tokens = 0;                       // of the prompt, which were not computed; in a choice's last part
 
   // Adds a later part of the same choice.
   void append(const Output& part);

@@ -36,7 +36,8 @@ class Exchange {
   bool finished() const { return unfinished_choices_ == 0 || failure_; }
   // Once it has finished, if it does not stream.
   Response whole();
-  const Usage& usage() const { return usage_; }
+  // For the log: "120 + 16 tokens, 96 cached", and why no more was.
+  std::string summary() const;
 
  private:
   struct Mailbox;
@@ -45,7 +46,10 @@ class Exchange {
   void cancel();
 
   Engine& engine_;
-  std::vector<std::vector<TokenId>> prompts_;
+  std::vector<Prompt> prompts_;
+  PromptShape shape_;  // of the first
+  std::shared_ptr<const Json> chat_;
+  std::string reply_;  // the text of the first choice of a chat
   SamplingOptions options_;
   bool streams_;
   std::unique_ptr<ReplyFormat> format_;

@@ -120,6 +120,7 @@ SamplingOptions read_sampling_options(const Json& object, SamplingOptions option
   take(options.presence_penalty, read_number(object, "presence_penalty"));
   take(options.frequency_penalty, read_number(object, "frequency_penalty"));
   options.ignore_eos = read_flag(object, "ignore_eos").value_or(options.ignore_eos);
+  options.cache_salt = read_text(object, "cache_salt").value_or(options.cache_salt);
   options.n = read_integer(object, "n").value_or(options.n);
   if (const Json* biases = read_object(object, "logit_bias")) options.logit_bias = to_logit_bias(*biases);
   if (const Json* stop = find_member(object, "stop")) options.stop = to_stop_strings(*stop);

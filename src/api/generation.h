@@ -9,11 +9,13 @@
 
 #include "braid/error.h"
 #include "braid/output.h"
+#include "engine/prompt.h"
 
 namespace braid::api {
 
 struct Usage {
   std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;  // of those
   std::int64_t completion_tokens = 0;
 };
 
@@ -32,10 +34,11 @@ class ReplyFormat {
 };
 
 struct Generation {
-  std::vector<std::vector<TokenId>> prompts;
+  std::vector<Prompt> prompts;
   SamplingOptions options;
   bool streams = false;
   std::unique_ptr<ReplyFormat> format;
+  std::shared_ptr<const Json> chat;  // in OpenAI's form, if the prompt is one
 };
 
 }  // namespace braid::api

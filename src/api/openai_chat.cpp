@@ -13,7 +13,7 @@ class ChatReply final : public OpenAiReply {
       : OpenAiReply(body, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}, model, tokenizer),
         choices_(generation.options.n),
         has_logprobs_(generation.options.logprobs.has_value()) {
-    if (returns_token_ids_) prompt_ = generation.prompts.front();
+    if (returns_token_ids_) prompt_ = generation.prompts.front().tokens;
   }
 
   std::string opening() override {

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kDefaultMaxTokens = 16;  // OpenAI's, for this route alone
 
-struct Prompt {
+struct EchoedPrompt {
   std::vector<TokenId> tokens;
   std::string text;
 };
@@ -22,7 +22,7 @@ std::int64_t count_characters(std::string_view bytes) {
 
 class CompletionReply final : public OpenAiReply {
  public:
-  CompletionReply(const Json& body, std::vector<Prompt> prompts, const SamplingOptions& options, bool echoes,
+  CompletionReply(const Json& body, std::vector<EchoedPrompt> prompts, const SamplingOptions& options, bool echoes,
                   const std::string& model, const Tokenizer& tokenizer)
       : OpenAiReply(body, {"cmpl-", "text_completion", "text_completion"}, model, tokenizer),
         prompts_(std::move(prompts)),
@@ -37,7 +37,7 @@ class CompletionReply final : public OpenAiReply {
   static constexpr std::int64_t kNotBegun = -1;
 
   Json choice(const Output& output, bool /*is_whole*/) override {
-    const Prompt& prompt = prompts_[output.index / choices_per_prompt_];
+    const EchoedPrompt& prompt = prompts_[output.index / choices_per_prompt_];
     std::int64_t& offset = offsets_[output.index];
     const bool is_first = offset == kNotBegun;
     if (is_first) offset = 0;
@@ -58,7 +58,7 @@ class CompletionReply final : public OpenAiReply {
     return data;
   }
 
-  void add_prompt(Json& table, const Prompt& prompt, const std::vector<TokenLogprobs>& scores,
+  void add_prompt(Json& table, const EchoedPrompt& prompt, const std::vector<TokenLogprobs>& scores,
                   std::int64_t& offset) const {
     const std::int64_t length = count_characters(prompt.text);
     for (std::size_t index = 0; index < prompt.tokens.size(); ++index) {
@@ -83,14 +83,14 @@ class CompletionReply final : public OpenAiReply {
     table["text_offset"].push_back(offset);
   }
 
-  std::vector<Prompt> prompts_;
+  std::vector<EchoedPrompt> prompts_;
   std::vector<std::int64_t> offsets_;  // of each choice's next token, in characters of its text
   int choices_per_prompt_;
   bool echoes_;
   bool has_logprobs_;
 };
 
-Prompt read_prompt(const Json& given, const Engine& engine, bool adds_special_tokens, bool echoes) {
+EchoedPrompt read_prompt(const Json& given, const Engine& engine, bool adds_special_tokens, bool echoes) {
   if (given.is_string()) {
     const auto& text = given.get_ref<const std::string&>();
     if (text.empty()) fail_field("prompt", "must not be empty");
@@ -98,12 +98,13 @@ Prompt read_prompt(const Json& given, const Engine& engine, bool adds_special_to
   }
   if (!given.is_array())
     fail_field("prompt", "must be a string, a list of token ids or a list of those, found {}", describe(given));
-  Prompt prompt{to_tokens(given, "prompt", engine.vocab_size())};
+  EchoedPrompt prompt{to_tokens(given, "prompt", engine.vocab_size())};
   if (echoes) prompt.text = engine.tokenizer().decode(prompt.tokens, false);
   return prompt;
 }
 
-std::vector<Prompt> read_prompts(const Json& body, const Engine& engine, const SamplingOptions& options, bool echoes) {
+std::vector<EchoedPrompt> read_prompts(const Json& body, const Engine& engine, const SamplingOptions& options,
+                                       bool echoes) {
   const Json* given = find_member(body, "prompt");
   if (given == nullptr) fail_field("prompt", "is required");
   const bool is_list = given->is_array() && !given->empty() && !given->front().is_number();
@@ -113,7 +114,7 @@ std::vector<Prompt> read_prompts(const Json& body, const Engine& engine, const S
                list.size() * options.n);
   }
   const bool adds_special_tokens = read_flag(body, "add_special_tokens").value_or(true);
-  std::vector<Prompt> prompts;
+  std::vector<EchoedPrompt> prompts;
   for (const Json& prompt : list) prompts.push_back(read_prompt(prompt, engine, adds_special_tokens, echoes));
   return prompts;
 }
@@ -132,8 +133,8 @@ Generation read_text_completion(const Json& body, const Engine& engine, const st
     fail_field("best_of", "is not supported above 'n'");
   check_options(options, engine.vocab_size());
 
-  std::vector<Prompt> prompts = read_prompts(body, engine, options, echoes);
-  for (const Prompt& prompt : prompts) generation.prompts.push_back(prompt.tokens);
+  std::vector<EchoedPrompt> prompts = read_prompts(body, engine, options, echoes);
+  for (const EchoedPrompt& prompt : prompts) generation.prompts.push_back({prompt.tokens});
   generation.format =
       std::make_unique<CompletionReply>(body, std::move(prompts), options, echoes, model, engine.tokenizer());
   return generation;

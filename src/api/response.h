@@ -10,8 +10,9 @@ namespace braid::api {
 
 struct Response {
   int status = 200;
-  std::string body;   // JSON
+  std::string body;
   std::string allow;  // the methods of the route, for a 405
+  std::string_view content_type = "application/json";
 };
 
 Response error_response(int status, std::string_view message, std::string_view field = {}, std::string_view code = {});

@@ -5,6 +5,7 @@
 #include <ctime>
 
 #include "api/fields.h"
+#include "api/metrics.h"
 #include "api/openai.h"
 #include "base/error.h"
 #include "base/json.h"
@@ -13,11 +14,13 @@ namespace braid::api {
 namespace {
 
 constexpr std::string_view kChat = "/v1/chat/completions", kCompletions = "/v1/completions", kModels = "/v1/models",
-                           kHealth = "/health", kTokenize = "/tokenize", kDetokenize = "/detokenize";
+                           kHealth = "/health", kTokenize = "/tokenize", kDetokenize = "/detokenize",
+                           kMetrics = "/metrics";
 
 // Null if there is no such route.
 const char* methods_of(std::string_view path) {
-  if (path == kHealth || path == kModels || path.starts_with(std::string(kModels) + "/")) return "GET, HEAD";
+  if (path == kHealth || path == kMetrics || path == kModels || path.starts_with(std::string(kModels) + "/"))
+    return "GET, HEAD";
   return path == kChat || path == kCompletions || path == kTokenize || path == kDetokenize ? "POST" : nullptr;
 }
 
@@ -66,13 +69,16 @@ Service::Result Service::handle(std::string_view method, std::string_view path, 
   if (engine == nullptr) fail(ErrorKind::kUnavailable, "the model is still loading");
   if (!engine->healthy()) fail(ErrorKind::kUnavailable, "the server is stopping");
   if (path == kHealth) return Response{200, R"({"status":"ok"})"};
+  if (path == kMetrics) return metrics_response(*engine, model_);
   if (path.starts_with(kModels)) return list_models(*engine, path);
 
-  const Json request = parse_object(body);
+  Json request = parse_object(body);
   if (path == kTokenize) return tokenize(request, *engine);
   if (path == kDetokenize) return detokenize(request, *engine);
   const auto read = path == kChat ? read_chat_completion : read_text_completion;
-  return std::make_unique<Exchange>(*engine, read(request, *engine, model_), std::move(notify));
+  Generation generation = read(request, *engine, model_);
+  if (path == kChat) generation.chat = std::make_shared<const Json>(std::move(request));
+  return std::make_unique<Exchange>(*engine, std::move(generation), std::move(notify));
 } catch (const Error& error) {
   return error_response(error);
 } catch (const std::exception& error) {

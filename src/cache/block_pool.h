@@ -1,12 +1,16 @@
-// The arena's one free list. It knows ids only, and its memory follows the most blocks that were ever in use.
+// The arena's one free list, and who holds each block. It knows ids only, and its memory follows the most blocks that
+// were ever in use.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
-#include "base/ids.h"
+#include "plan/transfer.h"
 
 namespace braid {
+
+enum class Holder { kSequence, kEntry, kDisk };
 
 class BlockPool {
  public:
@@ -14,15 +18,27 @@ class BlockPool {
 
   std::int64_t total_blocks() const { return total_blocks_; }
   std::int64_t free_blocks() const;
+  // A block counts for the first kind that holds it, in the order of Holder.
+  std::int64_t blocks_of(Holder holder) const { return counts_[static_cast<int>(holder)]; }
+  bool is_live(BlockId block) const { return holds_of(block)[static_cast<int>(Holder::kSequence)] > 0; }
 
   // The block that was freed last, so that no more of the arena is touched than the load needs. One must be free.
-  BlockId take();
-  void give_back(BlockId block);
+  BlockId take(Holder holder);
+  void hold(BlockId block, Holder holder) { change(block, holder, 1); }
+  void hold(const BlockLists& lists, Holder holder);
+  void release(BlockId block, Holder holder) { change(block, holder, -1); }
+  void release(const BlockLists& lists, Holder holder);
 
  private:
+  using Holds = std::array<int, 3>;
+
+  const Holds& holds_of(BlockId block) const { return holds_[static_cast<std::size_t>(block)]; }
+  void change(BlockId block, Holder holder, int by);
+
   std::int64_t total_blocks_;
-  std::int64_t first_unused_ = 0;
+  std::vector<Holds> holds_;  // of each block that was ever taken
   std::vector<BlockId> freed_;
+  std::array<std::int64_t, 3> counts_{};
 };
 
 }  // namespace braid

@@ -25,6 +25,7 @@ class Config {
 
   bool has(std::string_view key) const;
   const Json* raw(std::string_view key) const;  // null if it is absent
+  const Json& whole() const { return *object_; }
   std::optional<Config> section(std::string_view key) const;
 
   // A whole number from 1 to `most`.

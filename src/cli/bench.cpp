@@ -62,7 +62,7 @@ Measurement measure(const Test& test, const LoadedModel& model, std::mt19937& ra
   for (int request = 0; request < test.requests; ++request) {
     std::vector<TokenId> prompt(test.prompt_tokens);
     for (TokenId& token : prompt) token = static_cast<TokenId>(random() % model.engine->vocab_size());
-    model.engine->submit(std::move(prompt), options, [&, is_first = true](const Output& part) mutable {
+    model.engine->submit({std::move(prompt)}, options, [&, is_first = true](const Output& part) mutable {
       result.end = now();
       result.tokens += test.decode_tokens > 0 ? 1 : test.prompt_tokens;
       if (std::exchange(is_first, false) && test.decode_tokens > 0) result = {result.end};

@@ -85,7 +85,8 @@ class Run {
     } catch (const Error& refusal) {
       error = row.line > 0 ? fmt::format("line {}: {}", row.line, refusal.what()) : refusal.what();
     }
-    const std::optional<std::int64_t> number = window_.open_row(request.options.n, std::ssize(request.prompt), stop);
+    const std::optional<std::int64_t> number =
+        window_.open_row(request.options.n, std::ssize(request.prompt.tokens), stop);
     if (!number) return false;
     const auto sink = [this, number = *number](const Output& part) { window_.add(number, part); };
     try {

@@ -126,6 +126,14 @@ void add_load_options(CLI::App& app, LoadOptions& load) {
          "--no-weight-cache", [&load] { load.keep_packed_weights = false; }, "Keep no packed weights on disk")
       ->group(model.heading);
   model.flag("--preallocate", "Allocate the whole cache at start-up", load.preallocate);
+  const Section cache{app, "Prefix cache"};
+  app.add_flag_callback(
+         "--no-prefix-cache", [&load] { load.prefix_cache = false; }, "Read every prompt from its start")
+      ->group(cache.heading);
+  cache.option("--disk-cache", "DIR", "Keep what is evicted, and all at shutdown, here. It stores conversations",
+               name(load.disk_cache));
+  cache.option("--disk-cache-size", "SIZE", "The most that the folder holds (default: 16GiB)",
+               [&](const auto& text) { load.disk_cache_bytes = parse_bytes(text); });
   Section{app, "Options"}.option("--log-level", "LEVEL", "debug, info (the default), warning or error", [](auto& text) {
     using enum LogLevel;
     set_log_level(choose<LogLevel>(

@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "base/numbers.h"
+#include "engine/replayer.h"
 #include "engine/step_loop.h"
 
 namespace braid {
@@ -28,8 +29,8 @@ int context_tokens_of(const EngineParts& parts) {
 Engine::Engine(EngineParts parts)
     : parts_(std::move(parts)),
       context_tokens_(context_tokens_of(parts_)),
-      loop_(std::make_unique<StepLoop>(Stepper(Scheduler(parts_.layout, parts_.block_count, parts_.max_batch_tokens),
-                                               *parts_.executor, parts_.tokenizer, parts_.defaults.eos_tokens))) {}
+      loop_(std::make_unique<StepLoop>(parts_)),
+      replayer_(std::make_unique<Replayer>(parts_, context_tokens_, *loop_)) {}
 
 // Sinks may still call members while the loop stops, so it stops before any member goes.
 Engine::~Engine() { stop(); }
@@ -45,10 +46,11 @@ std::vector<TokenId> Engine::encode_prompt(std::string_view text, bool add_speci
   return parts_.tokenizer.encode(text, add_special_tokens);
 }
 
-std::vector<TokenId> Engine::encode_chat(const Json& chat) const {
+Prompt Engine::encode_chat(const Json& chat) const {
   const RenderedChat rendered = parts_.chat_format.render(chat);
   check_text_can_fit(rendered.text);
-  return parts_.tokenizer.encode(rendered.text, false, rendered.plain);
+  if (!parts_.keeps_prefixes) return {parts_.tokenizer.encode(rendered.text, false, rendered.plain)};
+  return encode_turn(chat, rendered, parts_.chat_format, parts_.tokenizer);
 }
 
 void Engine::check_text_can_fit(std::string_view text) const {
@@ -63,16 +65,21 @@ void Engine::check(const std::vector<TokenId>& prompt, const SamplingOptions& op
   if (std::ssize(prompt) + answer_tokens > context_tokens_) fail_too_long(std::to_string(prompt.size()));
 }
 
-SubmissionId Engine::submit(std::vector<TokenId> prompt, const SamplingOptions& options, OutputSink sink) {
-  check(prompt, options);
-  return loop_->submit(make_request(std::move(prompt), options, parts_.defaults.sampling, context_tokens_),
-                       std::move(sink));
+SubmissionId Engine::submit(Prompt prompt, const SamplingOptions& options, OutputSink sink, ReportSink on_report) {
+  check(prompt.tokens, options);
+  Request request = make_request(std::move(prompt), options, parts_.defaults.sampling, context_tokens_);
+  request.on_report = std::move(on_report);
+  return loop_->submit(std::move(request), std::move(sink));
+}
+
+void Engine::prepare_next_turn(std::shared_ptr<const Json> chat, std::string reply, std::string cache_salt) {
+  if (parts_.keeps_prefixes) replayer_->add({std::move(chat), std::move(reply), std::move(cache_salt)});
 }
 
 void Engine::cancel(SubmissionId submission) { loop_->cancel(submission); }
 void Engine::stop() { loop_->stop(); }
 bool Engine::healthy() const { return loop_->healthy(); }
-SchedulerStats Engine::stats() const { return loop_->stats(); }
+EngineStats Engine::stats() const { return loop_->stats(); }
 
 // Clients know an overflow by OpenAI's first sentence.
 void Engine::fail_too_long(std::string_view prompt_tokens) const {

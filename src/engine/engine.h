@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "braid/output.h"
+#include "disk/disk_cache.h"
 #include "engine/generation_defaults.h"
+#include "engine/metrics.h"
 #include "engine/request.h"
 #include "plan/arena_layout.h"
 #include "plan/executor.h"
@@ -36,8 +38,11 @@ struct EngineParts {
   int vocab_size = 0;  // the model's, which may be more than the tokenizer's
   int max_model_len = 0;
   int max_batch_tokens = 0;
+  bool keeps_prefixes = true;
+  std::unique_ptr<DiskCache> disk;  // may be null; it uses the executor's arena
 };
 
+class Replayer;
 class StepLoop;
 
 // Any thread may call any member.
@@ -51,25 +56,29 @@ class Engine {
   const ChatFormat& chat_format() const;
   const GenerationDefaults& defaults() const;
   int vocab_size() const;
+  std::uint64_t block_bytes() const { return parts_.layout.block_bytes; }
   // The most tokens of one sequence, prompt and output: the model's context, or less if the arena holds less.
   int context_tokens() const;
 
   // Both throw kPromptTooLong at once if the text is too long for any encoding to fit.
   std::vector<TokenId> encode_prompt(std::string_view text, bool add_special_tokens = true) const;
-  std::vector<TokenId> encode_chat(const Json& chat) const;  // see ChatFormat::render()
+  Prompt encode_chat(const Json& chat) const;  // see ChatFormat::render()
 
   // Throws what submit() would throw for this request: kInvalidArgument with the field, or kPromptTooLong.
   void check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const;
   // Returns at once. If it throws, the sink is never called. Throws kUnavailable after stop(), or on a full queue.
-  SubmissionId submit(std::vector<TokenId> prompt, const SamplingOptions& options, OutputSink sink);
+  SubmissionId submit(Prompt prompt, const SamplingOptions& options, OutputSink sink, ReportSink on_report = {});
+  // The assistant has answered `chat` with `reply`. Reads both as the next turn will have them, when there is nothing
+  // else to do. Returns at once.
+  void prepare_next_turn(std::shared_ptr<const Json> chat, std::string reply, std::string cache_salt);
   // Its unfinished choices end with kCancelled within a step. Harmless if it has ended.
   void cancel(SubmissionId submission);
 
-  // Ends every request with kCancelled, and waits for the step loop. Harmless to repeat.
+  // Ends every request with kCancelled, and waits for the step loop and the disk cache. Harmless to repeat.
   void stop();
   bool healthy() const;  // whether it takes requests
   // As of the end of the last step, before any sink heard of it. `waiting` counts what has arrived since, too.
-  SchedulerStats stats() const;
+  EngineStats stats() const;
 
  private:
   void check_text_can_fit(std::string_view text) const;
@@ -78,6 +87,7 @@ class Engine {
   EngineParts parts_;
   int context_tokens_;
   std::unique_ptr<StepLoop> loop_;
+  std::unique_ptr<Replayer> replayer_;
 };
 
 }  // namespace braid

@@ -24,6 +24,7 @@ void Output::append(const Output& part) {
   prompt_logprobs.insert(prompt_logprobs.end(), part.prompt_logprobs.begin(), part.prompt_logprobs.end());
   if (part.finish_reason) finish_reason = part.finish_reason;
   error += part.error;
+  cached_tokens += part.cached_tokens;
 }
 
 }  // namespace braid

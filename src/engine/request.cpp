@@ -65,7 +65,8 @@ SamplingSettings Request::settings_of(int choice) const {
 }
 
 std::uint64_t Request::queued_bytes() const {
-  std::uint64_t bytes = std::span(prompt).size_bytes() * choice_count + std::span(settings.logit_bias).size_bytes();
+  std::uint64_t bytes = (std::span(prompt).size_bytes() + cache_salt.size()) * choice_count +
+                        std::span(shape.messages).size_bytes() + std::span(settings.logit_bias).size_bytes();
   for (const std::string& text : stop) bytes += sizeof(std::string) + text.size();
   return bytes;
 }
@@ -88,6 +89,8 @@ void check_options(const SamplingOptions& options, int vocab_size) {
     check_range<float>("logit_bias", bias, -kMaxBias, kMaxBias);
   }
   check_stop_strings(options.stop);
+  if (options.cache_salt.size() > kMaxSaltBytes)
+    fail_field("cache_salt", "may have {} bytes, found {}", kMaxSaltBytes, options.cache_salt.size());
   check_range<int>("n", options.n, 1, kMaxChoices);
   check_range("logprobs", options.logprobs, 0, kMaxTopLogprobs);
   check_range("prompt_logprobs", options.prompt_logprobs, 0, kMaxTopLogprobs);
@@ -98,7 +101,7 @@ void check_prompt(std::span<const TokenId> prompt, int vocab_size) {
   for (const TokenId token : prompt) check_token("prompt", token, vocab_size);
 }
 
-Request make_request(std::vector<TokenId> prompt, const SamplingOptions& options, const SamplingOptions& defaults,
+Request make_request(Prompt prompt, const SamplingOptions& options, const SamplingOptions& defaults,
                      int context_tokens) {
   const auto chosen = [&](auto option, auto neutral) {
     return (options.*option).value_or((defaults.*option).value_or(neutral));
@@ -116,8 +119,10 @@ Request make_request(std::vector<TokenId> prompt, const SamplingOptions& options
       .logprobs = options.logprobs,
       .prompt_logprobs = options.prompt_logprobs,
   };
-  const int room_tokens = context_tokens - static_cast<int>(prompt.size());
-  return {.prompt = std::move(prompt),
+  const int room_tokens = context_tokens - static_cast<int>(prompt.tokens.size());
+  return {.prompt = std::move(prompt.tokens),
+          .shape = std::move(prompt.shape),
+          .cache_salt = options.cache_salt,
           .settings = std::move(settings),
           .stop = options.stop,
           .max_new_tokens = std::min(chosen(&SamplingOptions::max_new_tokens, room_tokens), room_tokens),

@@ -1,12 +1,16 @@
 // A request as the step loop gets it: checked, and with nothing left to a default.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "braid/options.h"
+#include "cache/prefix_cache.h"
+#include "engine/prompt.h"
 #include "plan/sampling_settings.h"
 
 namespace braid {
@@ -15,16 +19,24 @@ inline constexpr int kMaxChoices = 128;
 inline constexpr int kMaxTopLogprobs = 20;
 inline constexpr std::size_t kMaxStopStrings = 256;
 inline constexpr std::size_t kMaxStopBytes = 64 << 10;  // of all strings together
+inline constexpr std::size_t kMaxSaltBytes = 1024;
+
+// Hears how the first choice fared in the cache: when it starts, and again before it ends. As for OutputSink.
+using ReportSink = std::function<void(const CacheReport&)>;
 
 enum class SubmissionId : std::uint64_t {};
 
 struct Request {
   std::vector<TokenId> prompt;
+  PromptShape shape;
+  std::string cache_salt;
+  ReportSink on_report;
   SamplingSettings settings;
   std::vector<std::string> stop;
   int max_new_tokens = 0;  // fits the context
   int choice_count = 1;
   bool ignore_eos = false;
+  std::chrono::steady_clock::time_point arrival = std::chrono::steady_clock::now();
 
   // The first choice draws with the request's seed, and each other with one that is derived from it.
   SamplingSettings settings_of(int choice) const;
@@ -37,7 +49,7 @@ void check_options(const SamplingOptions& options, int vocab_size);
 void check_prompt(std::span<const TokenId> prompt, int vocab_size);
 
 // The prompt and the options have been checked, and the prompt fits the context.
-Request make_request(std::vector<TokenId> prompt, const SamplingOptions& options, const SamplingOptions& defaults,
+Request make_request(Prompt prompt, const SamplingOptions& options, const SamplingOptions& defaults,
                      int context_tokens);
 
 }  // namespace braid

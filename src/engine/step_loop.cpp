@@ -5,8 +5,13 @@
 
 namespace braid {
 
-StepLoop::StepLoop(Stepper stepper)
-    : stepper_(std::move(stepper)),
+StepLoop::StepLoop(const EngineParts& parts)
+    : stepper_(parts,
+               [this] {
+                 const std::scoped_lock lock(mutex_);
+                 mail_.has_disk_news = true;
+                 has_mail_.notify_one();
+               }),
       stats_(stepper_.stats()),
       thread_([this] { run(); }),
       thread_id_(thread_.get_id()) {}
@@ -32,13 +37,19 @@ SubmissionId StepLoop::submit(Request request, OutputSink sink) {
   return submission;
 }
 
-// The loop is awake for as long as there is a ticket.
 void StepLoop::cancel(SubmissionId submission) {
   const std::scoped_lock lock(mutex_);
   const auto ticket = tickets_.find(submission);
   if (ticket != tickets_.end() && !std::exchange(ticket->second.cancelled, true)) {
     mail_.cancellations.push_back(submission);
+    has_mail_.notify_one();
   }
+}
+
+void StepLoop::read_when_idle(Arrival arrival) {
+  const std::scoped_lock lock(mutex_);
+  if (mail_.idle_reads.size() < kMaxIdleReads) mail_.idle_reads.push_back(std::move(arrival));
+  has_mail_.notify_one();
 }
 
 void StepLoop::stop() {
@@ -55,30 +66,35 @@ bool StepLoop::healthy() const {
   return !mail_.stopping;
 }
 
-SchedulerStats StepLoop::stats() const {
+EngineStats StepLoop::stats() const {
   const std::scoped_lock lock(mutex_);
-  SchedulerStats stats = stats_;
+  EngineStats stats = stats_;
   stats.waiting = queued_sequences_ - stats.running;
   return stats;
 }
 
 // An exception that gets this far ends the process, so that health is never green on a dead loop.
 void StepLoop::run() {
-  for (bool stopping = false; !stopping;) {
-    Mail mail = receive();
-    stopping = mail.stopping;
+  for (bool has_work = false;;) {
+    Mail mail = receive(!has_work);
+    if (mail.has_disk_news) stepper_.hear_disk();
+    for (Arrival& arrival : mail.idle_reads) stepper_.read_when_idle(std::move(arrival));
     for (auto& [submission, request] : mail.arrivals) stepper_.add(submission, std::move(request));
     for (const SubmissionId submission : mail.cancellations) stepper_.cancel(submission);
-    if (stopping) stepper_.cancel_all();
+    if (mail.stopping) stepper_.cancel_all();
     deliver();
-    stepper_.step();
+    if (mail.stopping) return stepper_.store_cache();
+    has_work = stepper_.step();
     deliver();
   }
 }
 
-StepLoop::Mail StepLoop::receive() {
+StepLoop::Mail StepLoop::receive(bool waits) {
   std::unique_lock lock(mutex_);
-  has_mail_.wait(lock, [this] { return !tickets_.empty() || mail_.stopping; });
+  has_mail_.wait(lock, [&] {
+    return !waits || mail_.stopping || mail_.has_disk_news || !mail_.arrivals.empty() || !mail_.cancellations.empty() ||
+           !mail_.idle_reads.empty();
+  });
   return std::exchange(mail_, {.stopping = mail_.stopping});
 }
 

@@ -17,19 +17,22 @@ namespace braid {
 // Any thread may call any member. Each does what Engine's of that name promises.
 class StepLoop {
  public:
-  explicit StepLoop(Stepper stepper);
+  explicit StepLoop(const EngineParts& parts);  // which outlive it
   ~StepLoop();
 
   SubmissionId submit(Request request, OutputSink sink);
   void cancel(SubmissionId submission);
+  void read_when_idle(Arrival arrival);
   void stop();
   bool healthy() const;
-  SchedulerStats stats() const;
+  EngineStats stats() const;
 
  private:
   struct Mail {
     std::vector<std::pair<SubmissionId, Request>> arrivals;
     std::vector<SubmissionId> cancellations;
+    std::vector<Arrival> idle_reads;
+    bool has_disk_news = false;
     bool stopping = false;
   };
 
@@ -42,7 +45,7 @@ class StepLoop {
   };
 
   void run();
-  Mail receive();
+  Mail receive(bool waits);
   void deliver();
 
   Stepper stepper_;  // the loop's thread alone touches it
@@ -54,7 +57,7 @@ class StepLoop {
   std::uint64_t submissions_ = 0;
   std::int64_t queued_sequences_ = 0;
   std::uint64_t queued_bytes_ = 0;
-  SchedulerStats stats_;
+  EngineStats stats_;
 
   std::once_flag joined_;
   std::thread thread_;

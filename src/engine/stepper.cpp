@@ -12,6 +12,10 @@
 namespace braid {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
 // A sequence's id is its submission's, and then its choice's index as a last digit in base kMaxChoices.
 SequenceId sequence_of(SubmissionId submission, int choice) {
   return SequenceId{static_cast<std::uint64_t>(submission) * kMaxChoices + choice};
@@ -19,11 +23,17 @@ SequenceId sequence_of(SubmissionId submission, int choice) {
 
 }  // namespace
 
-Stepper::Stepper(Scheduler scheduler, Executor& executor, const Tokenizer& tokenizer, std::vector<TokenId> eos_tokens)
-    : scheduler_(std::move(scheduler)),
-      executor_(executor),
-      tokenizer_(tokenizer),
-      eos_tokens_(std::move(eos_tokens)) {}
+Stepper::Stepper(const EngineParts& parts, std::function<void()> on_disk_news)
+    : scheduler_(parts.layout, parts.block_count, parts.max_batch_tokens,
+                 {parts.keeps_prefixes, parts.disk != nullptr}),
+      executor_(*parts.executor),
+      disk_(parts.disk.get()),
+      tokenizer_(parts.tokenizer),
+      eos_tokens_(parts.defaults.eos_tokens) {
+  if (disk_ == nullptr) return;
+  hear_disk();
+  disk_->set_listener(std::move(on_disk_news));
+}
 
 void Stepper::add(SubmissionId submission, Request request) {
   Job& job = jobs_[submission];
@@ -48,16 +58,27 @@ void Stepper::cancel_all() {
   while (!jobs_.empty()) cancel(jobs_.begin()->first);
 }
 
-void Stepper::step() {
-  if (scheduler_.idle()) return;
-  const StepPlan& plan = scheduler_.plan();
-  const auto start = std::chrono::steady_clock::now();
+bool Stepper::step() {
+  if (scheduler_.idle()) return false;
+  const StepPlan& plan = scheduler_.plan(seconds_since({}));
+  for (Transfer& transfer : scheduler_.take_transfers()) disk_->start(std::move(transfer));
+  if (plan.spans.empty()) return !scheduler_.waits_for_disk();
+  const auto start = Clock::now();
   std::optional<StepResult> result = execute(plan);
-  if (!result) return;
-  scheduler_.record(*result, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  if (!result) return true;
+  scheduler_.record(*result, seconds_since(start));
   for (std::size_t index = 0; index < plan.spans.size(); ++index) {
-    accept(plan.spans[index].sequence, std::move(result->spans[index]));
+    const SequenceId sequence = plan.spans[index].sequence;
+    (sequence == kIdleSequence ? metrics_.idle_rows : metrics_.rows) += plan.spans[index].token_count;
+    if (sequence != kIdleSequence) accept(sequence, std::move(result->spans[index]));
   }
+  return true;
+}
+
+void Stepper::store_cache() {
+  if (disk_ == nullptr) return;
+  disk_->stop();
+  scheduler_.for_each_write([this](const Transfer& write) { disk_->write_last(write); });
 }
 
 std::vector<Delivery> Stepper::take_deliveries() { return std::exchange(deliveries_, {}); }
@@ -83,7 +104,9 @@ void Stepper::advance(Job& job) {
       scheduler_.add({.sequence = sequence_of(job.submission, choice.index),
                       .prompt = job.request.prompt,
                       .max_new_tokens = std::max(job.request.max_new_tokens, 1),  // a prompt's last row always draws
-                      .score_prompt = scoring});
+                      .score_prompt = scoring,
+                      .shape = job.request.shape,
+                      .salt = job.request.cache_salt});
       choice.stage = Stage::kScheduled;
     }
     if (scoring && choice.stage == Stage::kScheduled) break;
@@ -96,11 +119,7 @@ std::optional<StepResult> Stepper::execute(const StepPlan& plan) {
   std::string reason;
   try {
     for (const Span& span : plan.spans) {
-      const auto [job, choice] = owner_of(span.sequence);
-      if (choice.text) continue;
-      auto text = std::make_unique<TextStream>(tokenizer_, job.request.stop);
-      executor_.open(span.sequence, job.request.settings_of(choice.index), job.request.prompt);
-      choice.text = std::move(text);
+      if (span.sequence != kIdleSequence) open(span.sequence);
     }
     return executor_.run(plan);
   } catch (const std::exception& error) {
@@ -109,6 +128,27 @@ std::optional<StepResult> Stepper::execute(const StepPlan& plan) {
   log(LogLevel::kError, "{}", reason);
   for (const Span& span : plan.spans) fail_sequence(span.sequence, reason);
   return std::nullopt;
+}
+
+void Stepper::open(SequenceId sequence) {
+  const auto [job, choice] = owner_of(sequence);
+  if (choice.text) return;
+  auto text = std::make_unique<TextStream>(tokenizer_, job.request.stop);
+  executor_.open(sequence, job.request.settings_of(choice.index), job.request.prompt);
+  choice.text = std::move(text);
+  if (choice.index == 0 && job.request.on_report) job.request.on_report(scheduler_.report(sequence));
+}
+
+void Stepper::close(const Job& job, Choice& choice, Output& part) {
+  const SequenceId sequence = sequence_of(job.submission, choice.index);
+  const CacheReport& report = scheduler_.report(sequence);
+  part.text += choice.text->finish();
+  part.cached_tokens = report.cached_tokens;
+  choice.text.reset();
+  executor_.close(sequence);
+  if (choice.index != 0) return;
+  metrics_.count_request(std::ssize(job.request.prompt), report);
+  if (job.request.on_report) job.request.on_report(report);
 }
 
 void Stepper::accept(SequenceId sequence, SpanResult result) {
@@ -128,6 +168,9 @@ void Stepper::accept(SequenceId sequence, SpanResult result) {
 
 void Stepper::accept_token(Job& job, Choice& choice, TokenLogprobs sampled) {
   const Request& request = job.request;
+  (choice.new_tokens == 0 ? metrics_.first_token_seconds : metrics_.token_gap_seconds)
+      .observe(seconds_since(choice.new_tokens == 0 ? request.arrival : choice.last_token));
+  choice.last_token = Clock::now();
   Output part{.token_ids = {sampled.token}};
   const bool is_eos = !request.ignore_eos && std::ranges::find(eos_tokens_, sampled.token) != eos_tokens_.end();
   if (!is_eos) part.text = choice.text->push(sampled.token);
@@ -143,6 +186,7 @@ void Stepper::accept_token(Job& job, Choice& choice, TokenLogprobs sampled) {
 }
 
 void Stepper::fail_sequence(SequenceId sequence, const std::string& reason) {
+  if (sequence == kIdleSequence) return scheduler_.discard(sequence);
   const auto [job, choice] = owner_of(sequence);
   emit(job, choice, {.finish_reason = FinishReason::kError, .error = reason});
   advance(job);
@@ -155,12 +199,12 @@ void Stepper::emit(Job& job, Choice& choice, Output part) {
   if (choice.new_tokens == 0 && !job.needs_scores()) part.prompt_logprobs = job.prompt_scores;
   if (part.finish_reason) {
     const SequenceId sequence = sequence_of(job.submission, choice.index);
-    if (choice.text) {
-      part.text += choice.text->finish();
-      choice.text.reset();
-      executor_.close(sequence);
+    if (choice.text) close(job, choice, part);
+    if (part.finish_reason == FinishReason::kError) {
+      scheduler_.discard(sequence);
+    } else if (choice.stage == Stage::kScheduled) {
+      scheduler_.remove(sequence);
     }
-    if (choice.stage == Stage::kScheduled) scheduler_.remove(sequence);
     choice.stage = Stage::kEnded;
     --job.unfinished_choices;
   }

@@ -2,14 +2,15 @@
 // One thread uses it.
 #pragma once
 
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "engine/request.h"
-#include "plan/executor.h"
+#include "engine/engine.h"
 #include "scheduler/scheduler.h"
 #include "text/text_stream.h"
 
@@ -22,18 +23,22 @@ struct Delivery {
 
 class Stepper {
  public:
-  // The executor and the tokenizer outlive it.
-  Stepper(Scheduler scheduler, Executor& executor, const Tokenizer& tokenizer, std::vector<TokenId> eos_tokens);
+  // The parts outlive it. `on_disk_news` is called on another thread, when it is time for hear_disk().
+  Stepper(const EngineParts& parts, std::function<void()> on_disk_news);
 
   void add(SubmissionId submission, Request request);
   void cancel(SubmissionId submission);  // harmless if it has ended
   void cancel_all();
-  // Decides, executes and records one step, unless there is nothing to do.
-  void step();
+  void read_when_idle(Arrival arrival) { scheduler_.read_when_idle(std::move(arrival)); }
+  // Decides, executes and records one step. False if there is nothing more to do until somebody calls another member.
+  bool step();
+  void hear_disk() { scheduler_.hear(disk_->take_news()); }
+  // The last call, after cancel_all(). It waits for the disk.
+  void store_cache();
 
   // The output since the last call, in order.
   std::vector<Delivery> take_deliveries();
-  SchedulerStats stats() const { return scheduler_.stats(); }
+  EngineStats stats() const { return {scheduler_.stats(), metrics_}; }
 
  private:
   enum class Stage { kHeld, kScheduled, kEnded };
@@ -42,6 +47,7 @@ class Stepper {
     int index = 0;
     Stage stage = Stage::kHeld;
     int new_tokens = 0;
+    std::chrono::steady_clock::time_point last_token;
     std::unique_ptr<TextStream> text;  // made when the executor opens its sequence
   };
 
@@ -64,17 +70,21 @@ class Stepper {
   Owner owner_of(SequenceId sequence);
   void advance(Job& job);
   std::optional<StepResult> execute(const StepPlan& plan);
+  void open(SequenceId sequence);
   void accept(SequenceId sequence, SpanResult result);
   void accept_token(Job& job, Choice& choice, TokenLogprobs sampled);
   void fail_sequence(SequenceId sequence, const std::string& reason);
+  void close(const Job& job, Choice& choice, Output& part);
   void emit(Job& job, Choice& choice, Output part);
 
   Scheduler scheduler_;
   Executor& executor_;
+  DiskCache* disk_;
   const Tokenizer& tokenizer_;
   std::vector<TokenId> eos_tokens_;
   std::unordered_map<SubmissionId, Job> jobs_;
   std::vector<Delivery> deliveries_;
+  RequestMetrics metrics_;
 };
 
 }  // namespace braid

@@ -26,6 +26,12 @@ void ModelExecutor::close(SequenceId sequence) { samplers_.erase(sequence); }
 
 StepResult ModelExecutor::run(const StepPlan& plan) {
   const Workspace::Scope step_scope(workspace_);
+  const auto bytes_of = [&](BlockId block) {
+    return arena_.data() + static_cast<std::uint64_t>(block) * layout_.block_bytes;
+  };
+  workspace_.for_each(Operation::kOther, static_cast<int>(plan.copies.size()), [&](int index, int /*thread*/) {
+    std::copy_n(bytes_of(plan.copies[index].from), layout_.block_bytes, bytes_of(plan.copies[index].to));
+  });
   list_readings(plan);
   const Rows hidden = forward_.run(plan, wanted_rows_);
   for (int first = 0; first < hidden.count; first += kMaxLogitRows) {

@@ -33,6 +33,7 @@ class ModelExecutor final : public Executor {
 
   // Any thread may populate it, also during a step.
   const Mapping& arena() const { return arena_; }
+  const Mapping& weights() const { return weights_; }
   const ArenaLayout& layout() const { return layout_; }
   const kernels::KernelSet& kernel_set() const { return workspace_.kernels(); }
   int threads() const { return pool_.size(); }

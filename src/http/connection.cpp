@@ -75,7 +75,7 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
     bool takes_chunks = true;
     bool has_ended = false;  // all of its reply is in the outbox
     int status = 0;
-    std::optional<api::Usage> usage;
+    std::string summary;  // of its exchange, once that has left
   };
 
   void expect_progress(Clock::duration patience) {
@@ -182,6 +182,7 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
     if (!exchange_ || !sending_.empty()) return;
     if (!exchange_->is_heavy()) return deliver(exchange_->poll());
     missed_notice_ = false;
+    call_.summary = exchange_->summary();
     offload(
         [exchange = std::move(exchange_)]() mutable {
           std::string events = exchange->poll();
@@ -195,7 +196,7 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   }
 
   void deliver(std::string events) {
-    call_.usage = exchange_->usage();
+    if (exchange_->finished()) call_.summary = exchange_->summary();
     if (!exchange_->streams()) {
       if (exchange_->finished())
         offload([exchange = std::move(exchange_)] { return whole_of(*exchange); }, &HttpConnection::respond);
@@ -228,7 +229,7 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   void respond(const api::Response& response) {
     std::string bytes = head(response.status);
     if (!response.allow.empty()) bytes += fmt::format("Allow: {}\r\n", response.allow);
-    bytes += fmt::format("Content-Type: application/json\r\nContent-Length: {}\r\n\r\n", response.body.size());
+    bytes += fmt::format("Content-Type: {}\r\nContent-Length: {}\r\n\r\n", response.content_type, response.body.size());
     if (call_.method != "HEAD") bytes += response.body;
     call_.has_ended = true;
     send(bytes);
@@ -268,10 +269,9 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   }
 
   void log_call(std::string_view outcome) const {
-    const std::string tokens =
-        call_.usage ? fmt::format(", {} + {} tokens", call_.usage->prompt_tokens, call_.usage->completion_tokens) : "";
+    const std::string summary = exchange_ ? exchange_->summary() : call_.summary;
     log(call_.method == "POST" ? LogLevel::kInfo : LogLevel::kDebug, "{} {} {}{}, {:.2f} s, id {}",
-        printable(call_.method), printable(call_.path), outcome, tokens,
+        printable(call_.method), printable(call_.path), outcome, summary.empty() ? "" : ", " + summary,
         std::chrono::duration<double>(Clock::now() - call_.start).count(), printable(call_.id));
   }
 

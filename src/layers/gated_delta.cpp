@@ -78,16 +78,16 @@ void GatedDelta::run(const Step& step) const {
 
 void GatedDelta::convolve(const Step& step, const Span& span, int piece, Rows mixed) const {
   const int first = piece * kPieceChannels, channels = std::min(kPieceChannels, mixed.width - first);
-  auto* const history = reinterpret_cast<float*>(step.states.piece(span, kConvState, piece));
-  if (span.source == StateSource::kZero) std::fill_n(history, channels * (settings_.taps - 1), 0.0F);
-  step.workspace.kernels().conv.convolve_silu({.values = mixed[span.first_row] + first,
-                                               .value_stride = mixed.stride(),
-                                               .tokens = span.token_count,
-                                               .channels = channels,
-                                               .weights = taps_.data + first,
-                                               .weight_stride = mixed.width,
-                                               .taps = settings_.taps,
-                                               .history = history});
+  step.states.carry(span, kConvState, piece, channels * (settings_.taps - 1), [&](float* history, int row, int tokens) {
+    step.workspace.kernels().conv.convolve_silu({.values = mixed[row] + first,
+                                                 .value_stride = mixed.stride(),
+                                                 .tokens = tokens,
+                                                 .channels = channels,
+                                                 .weights = taps_.data + first,
+                                                 .weight_stride = mixed.width,
+                                                 .taps = settings_.taps,
+                                                 .history = history});
+  });
 }
 
 void GatedDelta::advance_head(const Step& step, const Span& span, int head, const Activations& rows,
@@ -104,11 +104,8 @@ void GatedDelta::advance_head(const Step& step, const Span& span, int head, cons
   float* const values = keys + kChunkTokens * key_size;
   float* const decays = values + kChunkTokens * value_size;
   float* const betas = decays + kChunkTokens;
-  auto* const state = reinterpret_cast<float*>(step.states.piece(span, kRecurrentState, head));
-  if (span.source == StateSource::kZero) std::fill_n(state, key_size * value_size, 0.0F);
 
-  for (int done = 0; done < span.token_count; done += kChunkTokens) {
-    const int first_row = span.first_row + done, tokens = std::min(kChunkTokens, span.token_count - done);
+  const auto advance_chunk = [&](float* state, int first_row, int tokens) {
     for (int token = 0; token < tokens; ++token) {
       const int row = first_row + token;
       const float* const mixed = rows.mixed[row];
@@ -126,7 +123,11 @@ void GatedDelta::advance_head(const Step& step, const Span& span, int head, cons
       head_norm_.apply(kernels.rows, output, output);
       kernels.rows.gate_silu(output, gate, value_size, gate);
     }
-  }
+  };
+  step.states.carry(span, kRecurrentState, head, key_size * value_size, [&](float* state, int first_row, int tokens) {
+    for (int done = 0; done < tokens; done += kChunkTokens)
+      advance_chunk(state, first_row + done, std::min(kChunkTokens, tokens - done));
+  });
 }
 
 }  // namespace braid

@@ -1,6 +1,7 @@
 // The one interface of every kind of layer: it declares its weights and its states, and adds to the residual stream.
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -17,10 +18,26 @@ class StateView {
   StateView(std::byte* arena, const ArenaLayout& layout, std::span<const StatePlace> places, const StepPlan& plan)
       : arena_(arena), layout_(layout), places_(places), plan_(plan) {}
 
-  // One piece of a fixed state.
-  std::byte* piece(const Span& span, int state, int index) const {
+  // Carries one piece of a fixed state, of so many floats, through a span: from zero if the sequence starts there, and
+  // into each snapshot on the way. advance(piece, first_row, rows) is called for each stretch between those.
+  template <class Advance>
+  void carry(const Span& span, int state, int index, std::size_t floats, const Advance& advance) const {
     const PiecePlace& place = places_[state].pieces[index];
-    return block(span, state, place.block) + place.offset_bytes;
+    const auto piece_of = [&](const auto& owner) {
+      return reinterpret_cast<float*>(block(owner, state, place.block) + place.offset_bytes);
+    };
+    float* const piece = piece_of(span);
+    if (span.source == StateSource::kZero) std::fill_n(piece, floats, 0.0F);
+    int done = 0;
+    const auto advance_to = [&](int rows) {
+      if (rows > done) advance(piece, span.first_row + done, rows - done);
+      done = rows;
+    };
+    for (const Snapshot& snapshot : plan_.snapshots_of(span)) {
+      advance_to(snapshot.rows);
+      std::copy_n(piece, floats, piece_of(snapshot));
+    }
+    advance_to(span.token_count);
   }
 
   // The entries of one page of a state that grows.
@@ -30,9 +47,10 @@ class StateView {
   int tokens_per_page(int state) const { return layout_.groups[places_[state].group].tokens_per_page; }
 
  private:
-  std::byte* block(const Span& span, int state, int index) const {
+  template <class SpanOrSnapshot>
+  std::byte* block(const SpanOrSnapshot& owner, int state, int index) const {
     return arena_ +
-           static_cast<std::uint64_t>(plan_.blocks_of(span, places_[state].group)[index]) * layout_.block_bytes;
+           static_cast<std::uint64_t>(plan_.blocks_of(owner, places_[state].group)[index]) * layout_.block_bytes;
   }
 
   std::byte* arena_;

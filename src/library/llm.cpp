@@ -91,7 +91,7 @@ std::string LLM::detokenize(const Tokens& tokens) const { return state_->engine-
 
 Stream LLM::add_request(Tokens prompt, const SamplingOptions& options) {
   auto stream = std::make_unique<Stream::State>();
-  stream->submission = state_->engine->submit(std::move(prompt), options, [mailbox = stream->mailbox](Output part) {
+  stream->submission = state_->engine->submit({std::move(prompt)}, options, [mailbox = stream->mailbox](Output part) {
     const std::scoped_lock lock(mailbox->mutex);
     mailbox->parts.push_back(std::move(part));
     mailbox->has_part.notify_one();

@@ -14,6 +14,7 @@
 #include "checkpoint/weight_cache.h"
 #include "executor/model_executor.h"
 #include "kernels/choose.h"
+#include "library/disk_setup.h"
 #include "library/fit.h"
 #include "library/memory_plan.h"
 #include "library/source.h"
@@ -94,6 +95,7 @@ void check_arena(const MemoryPlan& plan, const LoadOptions& options, std::uint64
 }  // namespace
 
 LoadedModel load_model(const std::string& name, const LoadOptions& options) {
+  check_disk_options(options);
   const kernels::KernelSet kernel_set = kernels::choose_kernel_set(options.kernels);
   const std::uint64_t available_bytes = available_memory_bytes();
   const std::filesystem::path path = fetch(name, options, available_bytes);
@@ -122,6 +124,8 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
       std::move(model), std::move(weights),
       ModelExecutor::Options{kernel_set, plan.threads, plan.max_batch_tokens, plan.block_count});
   const ModelExecutor& owned = *executor;
+  parts.keeps_prefixes = options.prefix_cache;
+  if (!options.disk_cache.empty()) parts.disk = open_disk_cache(options, source->config(), *executor);
   parts.executor = std::move(executor);
   LoadedModel loaded{std::make_shared<Engine>(std::move(parts)), nullptr, &owned};
   loaded.cache =

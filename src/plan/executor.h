@@ -12,7 +12,8 @@ class Executor {
  public:
   virtual ~Executor() = default;
 
-  // A sequence is open from before its first span until after its last, also while it is preempted.
+  // A sequence is open from before its first span until after its last, also while it is preempted. One that neither
+  // scores nor samples need not be opened.
   virtual void open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) = 0;
   virtual void close(SequenceId sequence) = 0;
 

@@ -23,7 +23,9 @@ struct Span {
   int cache_index = 0;  // how many of the sequence's tokens come before it
   int position = 0;     // the RoPE position of its first token
   StateSource source = StateSource::kZero;
-  int first_list = 0;  // its blocks for group g are the plan's list `first_list + g`
+  int first_list = 0;      // its blocks for group g are the plan's list `first_list + g`
+  int first_snapshot = 0;  // in StepPlan::snapshots
+  int snapshot_count = 0;
 
   // Rows [score_begin, score_end) of the span each score the prompt token that follows them. That is the next row's
   // token, or `next_token` after the last row.
@@ -31,6 +33,17 @@ struct Span {
   int score_end = 0;
   TokenId next_token = 0;
   bool samples = false;  // its last row draws the sequence's next token
+};
+
+// A copy of a span's fixed states, as they are after its first `rows` tokens. Those of a span ascend, from 0 or more.
+struct Snapshot {
+  int rows = 0;
+  int first_list = 0;  // as a span's
+};
+
+struct BlockCopy {
+  BlockId from{};
+  BlockId to{};
 };
 
 struct StepPlan {
@@ -41,13 +54,19 @@ struct StepPlan {
 
   std::vector<TokenId> tokens;  // one flat batch, span after span
   std::vector<Span> spans;
+  std::vector<BlockCopy> copies;  // they run first
+  std::vector<Snapshot> snapshots;
   std::vector<BlockList> lists;
   std::vector<BlockId> blocks;
 
   // The span's pages in token order, up to its last token, or the blocks of its fixed state.
-  std::span<const BlockId> blocks_of(const Span& span, int group) const {
-    const BlockList& list = lists[span.first_list + group];
+  template <class SpanOrSnapshot>
+  std::span<const BlockId> blocks_of(const SpanOrSnapshot& owner, int group) const {
+    const BlockList& list = lists[owner.first_list + group];
     return std::span(blocks).subspan(list.first, list.count);
+  }
+  std::span<const Snapshot> snapshots_of(const Span& span) const {
+    return std::span(snapshots).subspan(span.first_snapshot, span.snapshot_count);
   }
 };
 

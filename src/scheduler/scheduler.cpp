@@ -20,47 +20,78 @@ constexpr int kHeadroomTokens = 32;
 // After a preemption that room is this part of its length, so that all its recomputing is linear in its length.
 constexpr int kComebackDivisor = 4;
 
+// A request that arrives meanwhile waits for the step to end.
+constexpr double kIdleStepSeconds = 0.05;
+// Bounds the time of one plan.
+constexpr int kMostLookUps = 64;
+
 }  // namespace
 
-Scheduler::Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens)
-    : cache_(layout, block_count), max_batch_tokens_(max_batch_tokens) {
+Scheduler::Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens, CacheOptions options)
+    : cache_(layout, block_count, std::move(options)), max_batch_tokens_(max_batch_tokens) {
   BRAID_CHECK(max_batch_tokens > 0);
 }
 
 void Scheduler::add(Arrival arrival) {
-  BRAID_CHECK(!arrival.prompt.empty() && arrival.max_new_tokens > 0 && !sequences_.contains(arrival.sequence));
+  BRAID_CHECK(arrival.max_new_tokens > 0 && !sequences_.contains(arrival.sequence));
+  if (!idle_reads_.empty()) stop_running(idle_reads_.front(), true);
+  cache_.prefixes().order().count_request();
   Sequence& added = sequences_[arrival.sequence];
-  added.id = arrival.sequence;
-  added.tokens = std::move(arrival.prompt);
-  added.prompt_tokens = added.token_count();
-  added.max_tokens = std::int64_t{added.prompt_tokens} + arrival.max_new_tokens - 1;  // the last is never fed back
-  added.rows_to_score = arrival.score_prompt ? added.prompt_tokens - 1 : 0;
-  added.arrival = arrivals_++;
-  added.due_row = rows_planned_ + kPatienceRows * added.prompt_tokens;
-  waiting_.insert(&added);
+  fill(added, std::move(arrival));
+  added.due_row = rows_planned_ + kPatienceRows * (added.prompt_tokens - look_up(added).report.cached_tokens);
+  enqueue(added);
+}
+
+void Scheduler::read_when_idle(Arrival arrival) {
+  if (!cache_.keeps_prefixes()) return;
+  if (idle_reads_.size() == kMaxIdleReads) {
+    stop_running(idle_reads_.front(), true);
+    idle_reads_.pop_front();
+  }
+  arrival.sequence = kIdleSequence;
+  Sequence& added = idle_reads_.emplace_back();
+  fill(added, std::move(arrival));
+  added.tenant.is_conversation = false;  // a guess earns no protection
+  // Its own state becomes the entry at its end.
+  std::erase_if(added.tenant.marks,
+                [&](const Mark& mark) { return mark.position + kMinSnapshotGap > added.prompt_tokens; });
 }
 
 void Scheduler::remove(SequenceId sequence) {
   Sequence& removed = sequences_.at(sequence);
-  if (waiting_.erase(&removed) == 0) std::erase(running_, &removed);
-  cache_.release(removed.table);
+  if (!waiting_.remove(removed)) stop_running(removed, true);
   sequences_.erase(sequence);
 }
 
-bool Scheduler::idle() const { return sequences_.empty(); }
+void Scheduler::discard(SequenceId sequence) {
+  Sequence& lost = sequence == kIdleSequence ? idle_reads_.front() : sequences_.at(sequence);
+  cache_.discard(lost.table);
+  if (sequence == kIdleSequence) return idle_reads_.pop_front();
+  remove(sequence);
+}
 
-const StepPlan& Scheduler::plan() {
+const StepPlan& Scheduler::plan(double now_seconds) {
   ++step_;
   plan_.tokens.clear();
   plan_.spans.clear();
+  plan_.copies.clear();
+  plan_.snapshots.clear();
   plan_.lists.clear();
   plan_.blocks.clear();
   work_ = {};
+  cache_.prefixes().order().set_time(now_seconds);
+  if (sequences_.empty()) {
+    plan_idle_read();
+    return plan_;
+  }
 
   make_room();
   decodes_.clear();
   prefills_.clear();
-  for (Sequence* sequence : running_) (sequence->decoding() ? decodes_ : prefills_).push_back(sequence);
+  for (Sequence* sequence : running_) {
+    if (!sequence->is_stalled && !sequence->table.loading())
+      (sequence->decoding() ? decodes_ : prefills_).push_back(sequence);
+  }
   std::ranges::sort(prefills_, DueFirst());
 
   // Decodes that fill the batch would shut prompts out, so an overdue one gets every other step.
@@ -72,7 +103,7 @@ const StepPlan& Scheduler::plan() {
     plan_decodes();
     plan_prefills(decodes_.empty() ? kPrefillStepSeconds : std::max(kMixedStepSeconds, 2 * cost_.seconds(work_)));
   }
-  BRAID_CHECK(!plan_.spans.empty() || idle());
+  cache_.evict_ahead();
   rows_planned_ += std::ssize(plan_.tokens);
   return plan_;
 }
@@ -82,71 +113,148 @@ void Scheduler::record(const StepResult& result, double elapsed_seconds) {
   for (std::size_t index = 0; index < plan_.spans.size(); ++index) {
     if (result.spans[index].non_finite) continue;
     const Span& span = plan_.spans[index];
-    Sequence& sequence = sequences_.at(span.sequence);
+    Sequence& sequence = span.sequence == kIdleSequence ? idle_reads_.front() : sequences_.at(span.sequence);
     sequence.computed_tokens += span.token_count;
     sequence.scored_rows += span.score_end - span.score_begin;
+    cache_.commit(sequence.table, sequence.tenant, sequence.computed());
+    waiting_.release_followers(sequence, false);
     if (span.samples) sequence.tokens.push_back(result.spans[index].sampled.value().token);
+    if (sequence.pending_tokens() > 0) continue;
+    stop_running(sequence, true);
+    idle_reads_.pop_front();
   }
   cost_.observe(work_, elapsed_seconds);
 }
 
-SchedulerStats Scheduler::stats() const {
-  return {.waiting = std::ssize(waiting_),
-          .running = std::ssize(running_),
-          .free_blocks = cache_.free_blocks(),
-          .total_blocks = cache_.total_blocks(),
-          .preemptions = preemptions_};
-}
-
-// Gives each running sequence room for its newest token, oldest first and at the cost of the youngest.
-void Scheduler::make_room() {
-  for (std::size_t index = 0; index < running_.size();) {
-    Sequence& sequence = *running_[index];
-    if (cache_.reserve(sequence.table, sequence.token_count())) {
-      ++index;
+void Scheduler::hear(const DiskNews& news) {
+  cache_.prefixes().disk().hear(news);
+  for (const DiskNews::Outcome& outcome : news.outcomes) {
+    const auto waiter =
+        std::ranges::find(running_, outcome.id, [](const Sequence* sequence) { return sequence->table.loading(); });
+    if (waiter == running_.end()) continue;
+    Sequence& sequence = **waiter;
+    if (outcome.succeeded) {
+      StateCache::finish_loading(sequence.table);
+      sequence.computed_tokens = sequence.stored_tokens;
     } else {
-      preempt_youngest();
+      stop_running(sequence, false);
+      enqueue(sequence);
     }
   }
 }
 
-// It keeps its tokens and its place in the queue, and will read them all again as a prompt.
-void Scheduler::preempt_youngest() {
-  Sequence* youngest = running_.back();
-  running_.pop_back();
-  cache_.release(youngest->table);
-  youngest->computed_tokens = 0;
-  youngest->was_preempted = true;
-  waiting_.insert(youngest);
-  ++preemptions_;
+void Scheduler::for_each_write(const std::function<void(Transfer)>& visit) {
+  if (!idle_reads_.empty()) stop_running(idle_reads_.front(), true);
+  idle_reads_.clear();
+  cache_.prefixes().for_each_write(visit);
+}
+
+SchedulerStats Scheduler::stats() const {
+  return {cache_.stats(), waiting_.size(), std::ssize(running_), std::ssize(idle_reads_), preemptions_};
+}
+
+void Scheduler::fill(Sequence& sequence, Arrival arrival) {
+  BRAID_CHECK(!arrival.prompt.empty());
+  sequence.id = arrival.sequence;
+  sequence.tokens = std::move(arrival.prompt);
+  sequence.prompt_tokens = sequence.token_count();
+  sequence.max_tokens =
+      std::int64_t{sequence.prompt_tokens} + arrival.max_new_tokens - 1;  // the last is never fed back
+  sequence.rows_to_score = arrival.score_prompt ? sequence.prompt_tokens - 1 : 0;
+  sequence.arrival = arrivals_++;
+  if (!cache_.keeps_prefixes()) return;
+  sequence.tenant = {std::move(arrival.salt), choose_marks(arrival.shape, sequence.prompt_tokens),
+                     cache_.prefixes().order().tick(), arrival.shape.has_history};
+  sequence.reply_kind = arrival.shape.keeps_reply ? MarkKind::kReply : MarkKind::kSpare;
+}
+
+Hit Scheduler::look_up(const Sequence& sequence) const {
+  if (!cache_.keeps_prefixes()) return {};
+  return cache_.prefixes().look_up(sequence.tenant.salt, sequence.tokens, sequence.most_cached_tokens());
+}
+
+void Scheduler::enqueue(Sequence& sequence) {
+  waiting_.add(sequence, cache_.keeps_prefixes() && sequence.scored_rows == sequence.rows_to_score);
+}
+
+// Where a prompt was cut short or a sequence preempted, it is expected to go on.
+void Scheduler::stop_running(Sequence& sequence, bool keeps_work) {
+  const bool has_answered = sequence.token_count() > sequence.prompt_tokens && !sequence.was_preempted;
+  if (keeps_work) {
+    cache_.retire(sequence.table, sequence.tenant, sequence.computed(),
+                  has_answered ? sequence.reply_kind : MarkKind::kTip);
+  } else {
+    cache_.discard(sequence.table);
+  }
+  sequence.computed_tokens = 0;
+  sequence.is_stalled = false;
+  std::erase(running_, &sequence);
+  waiting_.release_followers(sequence, true);
+}
+
+// Gives each running sequence room for its newest token, oldest first: at the cost of entries, and then of the
+// youngest sequence, which keeps its tokens and its place in the queue.
+void Scheduler::make_room() {
+  for (std::size_t index = 0; index < running_.size();) {
+    Sequence& sequence = *running_[index];
+    if (const Room room = cache_.grow(sequence.table, sequence.token_count()); room != Room::kNone) {
+      sequence.is_stalled = room == Room::kLater;
+      ++index;
+      continue;
+    }
+    Sequence& youngest = *running_.back();
+    youngest.was_preempted = true;
+    stop_running(youngest, true);
+    enqueue(youngest);
+    ++preemptions_;
+  }
 }
 
 // The others go on growing while its prompt is read. If that would push it out again, its work would be wasted.
-bool Scheduler::has_room_for(const Sequence& newcomer) const {
+// A one-off prompt that can wait for its turn does not take the room of conversations either.
+bool Scheduler::has_room_for(const Sequence& newcomer, const Hit& hit) const {
   if (running_.empty()) return true;
   if (std::ssize(running_) >= kMaxRunningSequences) return false;
-  const auto blocks_to_grow = [this](const Sequence& sequence, std::int64_t tokens) {
-    return cache_.missing_blocks(sequence.table, std::min(sequence.token_count() + tokens, sequence.max_tokens));
+  const auto grown = [](const Sequence& sequence, std::int64_t tokens) {
+    return std::min(sequence.token_count() + tokens, sequence.max_tokens);
   };
   const int headroom_tokens =
       std::max(kHeadroomTokens, newcomer.was_preempted ? newcomer.token_count() / kComebackDivisor : 0);
   // A step has time for about as many prompt tokens as decodes.
-  const int reading_steps = newcomer.token_count() / std::max(kMinPrefillTokens, static_cast<int>(running_.size()));
-  std::int64_t needed = blocks_to_grow(newcomer, headroom_tokens);
-  for (const Sequence* other : running_) needed += blocks_to_grow(*other, reading_steps + headroom_tokens);
-  return needed <= cache_.free_blocks();
+  const int reading_steps =
+      (newcomer.token_count() - hit.tokens) / std::max(kMinPrefillTokens, static_cast<int>(running_.size()));
+  std::int64_t needed = cache_.blocks_to_start(hit, grown(newcomer, headroom_tokens));
+  for (const Sequence* other : running_)
+    needed += cache_.blocks_to_grow(other->table, grown(*other, reading_steps + headroom_tokens));
+  const bool is_one_off = !newcomer.tenant.is_conversation && hit.report.reason != MissReason::kNone;
+  return needed + (is_one_off ? cache_.prefixes().order().protected_blocks() : 0) <= cache_.available_blocks();
 }
 
-bool Scheduler::try_admit(Sequence& sequence) {
-  if (!has_room_for(sequence) || !cache_.reserve(sequence.table, sequence.token_count())) return false;
-  waiting_.erase(&sequence);
+bool Scheduler::start(Sequence& sequence, const Hit& hit) {
+  const bool is_request = sequence.id != kIdleSequence;
+  if (cache_.start(sequence.table, sequence.tenant, sequence.tokens, hit, is_request && running_.empty()) !=
+      Room::kMade)
+    return false;
+  cache_.prefixes().note_hit(sequence.tenant, sequence.tokens, hit, is_request);
+  sequence.computed_tokens = hit.tokens;
+  sequence.stored_tokens = hit.stored.tokens;
+  if (sequence.last_step == 0) sequence.report = hit.report;
+  sequence.report.cached_tokens = std::min(sequence.report.cached_tokens, hit.report.cached_tokens);
+  if (hit.report.reason == MissReason::kNoSnapshot && hit.matched_tokens < sequence.prompt_tokens)
+    add_fork(sequence.tenant.marks, hit.matched_tokens);
+  return true;
+}
+
+bool Scheduler::try_admit(Sequence& sequence, const Hit& hit) {
+  if (!has_room_for(sequence, hit) || !start(sequence, hit)) return false;
+  waiting_.remove(sequence);
   running_.insert(std::ranges::upper_bound(running_, sequence.arrival, {}, &Sequence::arrival), &sequence);
   return true;
 }
 
 bool Scheduler::prompt_is_overdue() const {
   return (!prefills_.empty() && prefills_.front()->due_row <= rows_planned_) ||
-         (!waiting_.empty() && (*waiting_.begin())->due_row <= rows_planned_);
+         (waiting_.first() != nullptr && waiting_.first()->due_row <= rows_planned_);
 }
 
 void Scheduler::plan_decodes() {
@@ -161,25 +269,48 @@ void Scheduler::plan_decodes() {
 // sequence that does not fit: the arena drains for it.
 void Scheduler::plan_prefills(double budget_seconds) {
   auto begun = prefills_.begin();
-  bool admitting = true;
-  int owed_tokens = kMinPrefillTokens;
-  while (free_rows() > 0) {
-    const bool is_newcomer =
-        admitting && !waiting_.empty() && (begun == prefills_.end() || DueFirst()(*waiting_.begin(), *begun));
+  int look_ups_left = kMostLookUps, owed_tokens = kMinPrefillTokens;
+  while (free_rows() > 0 && (owed_tokens > 0 || cost_.seconds(work_) < budget_seconds)) {
+    Sequence* const first = look_ups_left > 0 ? waiting_.first() : nullptr;
+    const bool is_newcomer = first != nullptr && (begun == prefills_.end() || DueFirst()(first, *begun));
     if (!is_newcomer && begun == prefills_.end()) return;
-    Sequence& next = is_newcomer ? **waiting_.begin() : **begun++;
+    Sequence& next = is_newcomer ? *first : **begun++;
+    if (is_newcomer) {
+      --look_ups_left;
+      const Hit hit = look_up(next);
+      if (cache_.keeps_prefixes() && waiting_.try_follow(next, hit.report.cached_tokens, running_)) continue;
+      if (!try_admit(next, hit)) look_ups_left = 0;
+      if (waiting_.first() == &next || next.table.loading()) continue;
+    }
 
     const int count =
         std::min({std::max(affordable_tokens(next, budget_seconds), owed_tokens), next.pending_tokens(), free_rows()});
-    if (count == 0) return;
-    if (is_newcomer && !try_admit(next)) {
-      admitting = false;
-      continue;
-    }
-    plan_span(next, count);
+    if (count <= 0) return;
+    if (!try_plan_prefill(next, count)) continue;
     if (count < next.pending_tokens()) return;
     owed_tokens -= count;
   }
+}
+
+// It is dropped if somebody has read its tokens meanwhile, or if it would cost a conversation its place.
+void Scheduler::plan_idle_read() {
+  if (idle_reads_.empty()) return;
+  Sequence& next = idle_reads_.front();
+  if (next.table.is_empty()) {
+    const Hit hit = look_up(next);
+    const std::int64_t shared_blocks = cache_.blocks_to_start(hit, hit.tokens) - cache_.prefixes().snapshot_blocks();
+    const std::int64_t own_blocks = cache_.blocks_to_start(hit, next.token_count()) - shared_blocks;
+    const EvictionOrder& order = cache_.prefixes().order();
+    const bool has_room = !order.is_overfull() && own_blocks + order.protected_blocks() <= cache_.available_blocks();
+    const bool is_wanted = hit.matched_tokens < next.token_count() &&
+                           next.token_count() - hit.tokens >= kMinSnapshotGap && hit.stored.tokens == 0;
+    if (!is_wanted || !has_room || !start(next, hit)) {
+      if (!is_wanted || !has_room || !waits_for_disk()) idle_reads_.pop_front();
+      return;
+    }
+  }
+  try_plan_prefill(next, std::min({std::max(affordable_tokens(next, kIdleStepSeconds), kMinPrefillTokens),
+                                   next.pending_tokens(), free_rows()}));
 }
 
 // The most tokens of `sequence` that keep the step within the budget.
@@ -197,17 +328,21 @@ int Scheduler::affordable_tokens(const Sequence& sequence, double budget_seconds
   return low;
 }
 
+// False if it must wait for the room of a snapshot.
+bool Scheduler::try_plan_prefill(Sequence& sequence, int count) {
+  waiting_.mark_forks(sequence, count);
+  const int begin = sequence.computed_tokens;
+  if (cache_.reserve_snapshots(sequence.table, sequence.tenant, begin, begin + count) != Room::kMade) return false;
+  plan_span(sequence, count);
+  return true;
+}
+
 void Scheduler::plan_span(Sequence& sequence, int count) {
   Span& span = plan_.spans.emplace_back(sequence.next_span(count));
   span.first_row = static_cast<int>(plan_.tokens.size());
-  span.first_list = static_cast<int>(plan_.lists.size());
   const auto first_token = sequence.tokens.begin() + span.cache_index;
   plan_.tokens.insert(plan_.tokens.end(), first_token, first_token + count);
-  for (int group = 0; group < cache_.group_count(); ++group) {
-    const std::span<const BlockId> blocks = cache_.blocks(sequence.table, group, span.cache_index + count);
-    plan_.lists.push_back({static_cast<int>(plan_.blocks.size()), static_cast<int>(blocks.size())});
-    plan_.blocks.insert(plan_.blocks.end(), blocks.begin(), blocks.end());
-  }
+  cache_.describe(sequence.table, plan_);
   sequence.last_step = step_;
   work_ = work_.with(span);
 }

@@ -2,26 +2,29 @@
 #pragma once
 
 #include <cstdint>
-#include <set>
+#include <functional>
+#include <list>
+#include <string>
 #include <unordered_map>
 #include <vector>
 
-#include "cache/block_cache.h"
+#include "cache/state_cache.h"
 #include "plan/arena_layout.h"
 #include "plan/step.h"
 #include "scheduler/cost_model.h"
 #include "scheduler/sequence.h"
+#include "scheduler/waiting_room.h"
 
 namespace braid {
 
 // More at once would lengthen every step, and add no throughput.
 inline constexpr int kMaxRunningSequences = 256;
+inline constexpr std::size_t kMaxIdleReads = 32;  // beyond that, the oldest is dropped
 
-struct SchedulerStats {
+struct SchedulerStats : CacheStats {
   std::int64_t waiting = 0;  // sequences that hold no blocks
   std::int64_t running = 0;
-  std::int64_t free_blocks = 0;
-  std::int64_t total_blocks = 0;
+  std::int64_t idle_reads = 0;
   std::int64_t preemptions = 0;  // since the start
 };
 
@@ -30,46 +33,69 @@ struct Arrival {
   std::vector<TokenId> prompt;
   int max_new_tokens = 1;     // the caller removes it when it has drawn so many, or sooner
   bool score_prompt = false;  // each prompt token but the first is then scored exactly once, in order
+  PromptShape shape;
+  std::string salt;  // it shares nothing with sequences of another
 };
 
 class Scheduler {
  public:
-  Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens);
+  Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens, CacheOptions options = {});
 
   // The caller sees to it that the sequence alone fits the arena for as long as it stays: see max_tokens_in().
   void add(Arrival arrival);
-  // Forgets a sequence that has finished, failed or been cancelled, and frees its blocks.
+  // Brings a prompt into the cache whenever no sequence is there, as far as there is room. Its spans are
+  // kIdleSequence's.
+  void read_when_idle(Arrival arrival);
+  // Forgets a sequence that has finished or been cancelled. Its work stays in the cache.
   void remove(SequenceId sequence);
-  bool idle() const;
+  // The same for one whose states cannot be trusted, which may be kIdleSequence.
+  void discard(SequenceId sequence);
+  bool idle() const { return sequences_.empty() && idle_reads_.empty(); }
+  // Once it has had a span. A preemption may lower its `cached_tokens`.
+  const CacheReport& report(SequenceId sequence) const { return sequences_.at(sequence).report; }
 
-  // The next step, valid until the next call. It has a span unless the scheduler is idle. Before the next plan, the
-  // caller must record its result or remove all of its sequences.
-  const StepPlan& plan();
-  // Commits the last plan: each sampled token joins its sequence. Sequences with a void result must then be removed.
+  // The next step, valid until the next call. It may have no span while the disk is busy. Before the next plan, the
+  // caller must record its result or discard all of its sequences.
+  const StepPlan& plan(double now_seconds);
+  // Commits the last plan: each sampled token joins its sequence. Sequences with a void result must then be discarded.
   void record(const StepResult& result, double elapsed_seconds);
+
+  // What the disk is to do, in order. The caller must hand these over before it runs the plan.
+  std::vector<Transfer> take_transfers() { return cache_.prefixes().disk().take_started(); }
+  void hear(const DiskNews& news);
+  bool waits_for_disk() const { return cache_.prefixes().disk().is_busy(); }
+  // For a shutdown: ends the idle reads, and lists what the disk should keep, the most valuable first.
+  void for_each_write(const std::function<void(Transfer)>& visit);
 
   SchedulerStats stats() const;
 
  private:
+  void fill(Sequence& sequence, Arrival arrival);
+  Hit look_up(const Sequence& sequence) const;
+  void enqueue(Sequence& sequence);
+  void stop_running(Sequence& sequence, bool keeps_work);
   void make_room();
-  void preempt_youngest();
-  bool has_room_for(const Sequence& newcomer) const;
-  bool try_admit(Sequence& sequence);
+  bool has_room_for(const Sequence& newcomer, const Hit& hit) const;
+  bool start(Sequence& sequence, const Hit& hit);
+  bool try_admit(Sequence& sequence, const Hit& hit);
 
   bool prompt_is_overdue() const;
   void plan_decodes();
   void plan_prefills(double budget_seconds);
+  void plan_idle_read();
   int affordable_tokens(const Sequence& sequence, double budget_seconds) const;
+  bool try_plan_prefill(Sequence& sequence, int count);
   void plan_span(Sequence& sequence, int count);
   int free_rows() const;
 
-  BlockCache cache_;
+  StateCache cache_;
   CostModel cost_;
   int max_batch_tokens_;
 
   std::unordered_map<SequenceId, Sequence> sequences_;
-  std::set<Sequence*, DueFirst> waiting_;
+  WaitingRoom waiting_;
   std::vector<Sequence*> running_;  // oldest first
+  std::list<Sequence> idle_reads_;  // only the first may hold blocks
   std::uint64_t arrivals_ = 0;
   std::int64_t preemptions_ = 0;
   std::int64_t rows_planned_ = 0;  // the clock by which prompts age: it runs alike on every model and machine

@@ -3,39 +3,58 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
-#include "cache/block_cache.h"
+#include "cache/state_cache.h"
 #include "plan/step.h"
 
 namespace braid {
+
+// That of every span of work that is done while idle.
+inline constexpr SequenceId kIdleSequence{~std::uint64_t{0}};
 
 struct Sequence {
   SequenceId id{};
   std::vector<TokenId> tokens;  // the prompt, then the output
   int prompt_tokens = 0;
   std::int64_t max_tokens = 0;  // the most that `table` will ever have to hold
-  int computed_tokens = 0;      // whose states are in `table`; always fewer than all
+  int computed_tokens = 0;      // whose states are in `table`
   int scored_rows = 0;          // outlives a preemption, so that no row is scored twice
   int rows_to_score = 0;
   bool was_preempted = false;
+  bool is_stalled = false;    // the room for its newest token is still on its way to the disk
   std::uint64_t arrival = 0;  // its place in the order of arrival
   std::int64_t due_row = 0;   // prompts are read in this order
   std::uint64_t last_step = 0;
   BlockTable table;  // room for all of `tokens` if it runs, and empty if it waits
 
+  Tenant tenant;
+  MarkKind reply_kind = MarkKind::kReply;
+  CacheReport report;
+  int stored_tokens = 0;  // that the read which it waits for will bring
+
+  // It waits until `leader` has computed so many tokens, which they share.
+  Sequence* leader = nullptr;
+  int awaited_tokens = 0;
+  std::vector<Sequence*> followers;
+
   int token_count() const { return static_cast<int>(tokens.size()); }
   int pending_tokens() const { return token_count() - computed_tokens; }
   bool decoding() const { return pending_tokens() == 1 && token_count() > prompt_tokens; }
+  std::span<const TokenId> prompt() const { return std::span(tokens).first(prompt_tokens); }
+  std::span<const TokenId> computed() const { return std::span(tokens).first(computed_tokens); }
+  // It must compute the row that samples, and each row that it has yet to score.
+  int most_cached_tokens() const { return scored_rows < rows_to_score ? scored_rows : token_count() - 1; }
 
   // Its next `count` tokens, without their place in a plan.
   Span next_span(int count) const {
     Span span{.sequence = id, .token_count = count, .cache_index = computed_tokens, .position = computed_tokens};
     span.source = computed_tokens == 0 ? StateSource::kZero : StateSource::kOwn;
     span.score_begin = std::clamp(scored_rows - computed_tokens, 0, count);
-    span.score_end = std::clamp(rows_to_score - computed_tokens, 0, count);
-    span.samples = count == pending_tokens();
-    if (!span.samples) span.next_token = tokens[computed_tokens + count];
+    span.score_end = std::clamp(rows_to_score - computed_tokens, span.score_begin, count);
+    span.samples = count == pending_tokens() && id != kIdleSequence;
+    if (count < pending_tokens()) span.next_token = tokens[computed_tokens + count];
     return span;
   }
 };

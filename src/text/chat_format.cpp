@@ -1,5 +1,6 @@
 #include "text/chat_format.h"
 
+#include <array>
 #include <optional>
 
 #include "base/error.h"
@@ -94,10 +95,18 @@ ChatFormat ChatFormat::parse(const Json& config, const std::string& source) {
 
 bool ChatFormat::has_template() const { return templates_->standard.has_value(); }
 
-RenderedChat ChatFormat::render(const Json& chat) const {
+RenderedChat ChatFormat::render(const Json& chat) const { return render(chat, {}); }
+
+RenderedChat ChatFormat::render_next_turn(const Json& chat, const std::string& reply) const {
+  const std::array more{Json{{"role", "assistant"}, {"content", reply}}, Json{{"role", "user"}, {"content", "x"}}};
+  return render(chat, more);
+}
+
+RenderedChat ChatFormat::render(const Json& chat, std::span<const Json> more) const {
   jinja::Dict variables = templates_->tokens;
   const jinja::Value tools = read_tools(chat);
-  variables.set("messages", read_messages(chat));
+  const jinja::Value messages = read_messages(chat, more);
+  variables.set("messages", messages);
   variables.set("tools", tools);
   variables.set("documents", nullptr);
   const Json* wants_prompt = find_member(chat, "add_generation_prompt");
@@ -112,7 +121,13 @@ RenderedChat ChatFormat::render(const Json& chat) const {
     const jinja::Text text = jinja::render(
         templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard, variables);
     RenderedChat rendered{text.bytes()};
-    for (const auto& [begin, end] : text.foreign()) rendered.plain.push_back({begin, end});
+    rendered.messages.resize(messages.length());
+    for (const auto& [begin, end, origin] : text.foreign()) {
+      rendered.plain.push_back({begin, end});
+      if (origin == jinja::kNoMessage) continue;
+      TextRange& message = rendered.messages[origin];
+      message = {message.end == 0 ? begin : message.begin, end};
+    }
     return rendered;
   } catch (const Error& error) {
     fail_field("messages", "were refused by the chat template: {}", error.what());

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,8 @@ namespace braid {
 
 struct RenderedChat {
   std::string text;
-  std::vector<TextRange> plain;  // what came from the request: no special token is matched there
+  std::vector<TextRange> plain;     // what came from the request: no special token is matched there
+  std::vector<TextRange> messages;  // from the first to the last byte that each gave; empty if it gave none
 };
 
 // Any number of threads may use one at once.
@@ -30,9 +32,13 @@ class ChatFormat {
   // `chat` is an object in OpenAI's form, of which it reads `messages`, `tools`, `chat_template_kwargs` and
   // `add_generation_prompt` (true if absent). It checks them all. Throws kInvalidArgument, with the field.
   RenderedChat render(const Json& chat) const;
+  // As the next request would be, if the assistant says `reply` and the user then says something.
+  RenderedChat render_next_turn(const Json& chat, const std::string& reply) const;
 
  private:
   struct Templates;
+
+  RenderedChat render(const Json& chat, std::span<const Json> more) const;
 
   std::shared_ptr<const Templates> templates_;
 };

@@ -1,6 +1,8 @@
 // Checks the messages and tools of a chat in OpenAI's form, and puts them in the form that templates expect.
 #pragma once
 
+#include <span>
+
 #include "base/json_fwd.h"
 #include "text/jinja/value.h"
 
@@ -9,7 +11,8 @@ namespace braid {
 // Both throw kInvalidArgument, with the field.
 
 // Null members are left out, `content` is always a string, and a tool call's arguments are an object.
-jinja::Value read_messages(const Json& chat);
+// `more` follow the chat's own.
+jinja::Value read_messages(const Json& chat, std::span<const Json> more);
 // None if there are none.
 jinja::Value read_tools(const Json& chat);
 

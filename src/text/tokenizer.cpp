@@ -95,6 +95,27 @@ std::vector<TokenId> Tokenizer::encode(std::string_view text, bool add_special_t
   return tokens;
 }
 
+void Tokenizer::count_tokens_before(std::string_view text, std::span<const TokenId> tokens,
+                                    std::span<std::size_t> offsets) const {
+  std::string normalized;
+  if (pipeline_->normal_form) text = normalized = tokenizer::normalize(text, *pipeline_->normal_form, offsets);
+  std::size_t count = 0, at = 0;
+  // A tokenizer may add a space before a word, and drop white space around a special token.
+  const auto end_of = [&](std::string_view bytes) {
+    if (text.substr(at).starts_with(bytes)) return at + bytes.size();
+    if (bytes.starts_with(' ') && text.substr(at).starts_with(bytes.substr(1))) return at + bytes.size() - 1;
+    return std::min(std::min(text.find_first_not_of(" \t\r\n", at), text.size()) + bytes.size(), text.size());
+  };
+  for (std::size_t& offset : offsets) {
+    for (; count < tokens.size(); ++count) {
+      const std::size_t end = end_of(bytes_of(tokens[count]));
+      if (end > offset) break;
+      at = end;
+    }
+    offset = count;
+  }
+}
+
 std::string Tokenizer::decode(std::span<const TokenId> tokens, bool skip_special_tokens) const {
   std::string bytes;
   for (const TokenId token : tokens) {

@@ -36,6 +36,10 @@ class Tokenizer {
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
                               std::span<const TextRange> plain = {}) const;
 
+  // `tokens` encode `text`. Each of the ascending `offsets` into it becomes the number of tokens that end by then.
+  void count_tokens_before(std::string_view text, std::span<const TokenId> tokens,
+                           std::span<std::size_t> offsets) const;
+
   // Valid UTF-8: broken sequences become U+FFFD.
   std::string decode(std::span<const TokenId> tokens, bool skip_special_tokens) const;
 

@@ -14,6 +14,9 @@ from pathlib import Path
 import openai
 import pytest
 
+from checkpoints import editing
+from conversations import TEMPLATE
+
 ROOT = Path(__file__).resolve().parents[2]
 START_SECONDS = 300
 REPLY_SECONDS = 90
@@ -27,6 +30,7 @@ class Server:
         self.log = log
         with log.open("wb") as stderr:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=stderr, env=env)
+        self.was_killed = False
         self.url = None
         self.port = None
 
@@ -67,7 +71,14 @@ class Server:
         direct = openai.DefaultHttpxClient(trust_env=False)
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, http_client=direct)
 
+    def kill(self):
+        self.was_killed = True
+        self.process.kill()
+        self.process.wait()
+
     def stop(self):
+        if self.was_killed:
+            return
         self.process.terminate()
         try:
             assert self.process.wait(STOP_SECONDS) == 0, self.log.read_text(errors="replace")
@@ -113,6 +124,20 @@ def weight_cache(tmp_path_factory, monkeypatch):
 def copy_model(models, tmp_path_factory):
     """copy_model(name) returns a copy of a tiny checkpoint that a test may change."""
     return lambda name: Path(shutil.copytree(models / name, tmp_path_factory.mktemp("model") / name))
+
+
+@pytest.fixture
+def model_with(copy_model):
+    """model_with(name, template) returns a tiny checkpoint with that template and a long context."""
+
+    def make(name="qwen-nested", template=TEMPLATE):
+        folder = copy_model(name)
+        (folder / "chat_template.jinja").write_text(template)
+        with editing(folder / "config.json") as config:
+            config.get("text_config", config)["max_position_embeddings"] = 100_000
+        return folder
+
+    return make
 
 
 @pytest.fixture

@@ -22,7 +22,9 @@ def test_a_chat_stream_adds_up_to_the_whole_reply(server):
     whole = create(**request)
     *chunks, last = create(**request, stream=True, stream_options={"include_usage": True})
 
-    assert (last.choices, last.usage) == ([], whole.usage)
+    assert last.choices == []
+    assert last.usage.prompt_tokens_details.cached_tokens > whole.usage.prompt_tokens_details.cached_tokens == 0
+    assert last.usage.model_copy(update={"prompt_tokens_details": whole.usage.prompt_tokens_details}) == whole.usage
     assert whole.usage.prompt_tokens == server.post("/tokenize", messages=HELLO)["count"]
     assert whole.usage.completion_tokens == 120
     assert whole.choices[0].token_ids != whole.choices[1].token_ids

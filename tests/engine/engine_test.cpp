@@ -5,41 +5,13 @@
 #include <future>
 #include <semaphore>
 
+#include "engine/fake_engine.h"
 #include "support/errors.h"
-#include "support/fake_executor.h"
-#include "support/files.h"
 
 namespace braid::test {
 namespace {
 
 using testing::HasSubstr;
-
-Engine make_engine(FakeScript script = {}, std::int64_t block_count = 4096) {
-  const std::filesystem::path folder = fixture("models/llama");
-  const Tokenizer tokenizer = Tokenizer::load(folder);
-  return Engine({tokenizer, ChatFormat::load(folder), read_generation_defaults(folder, {}, tokenizer),
-                 std::make_unique<FakeExecutor>(fake_layout(), block_count, tokenizer.size(), std::move(script)),
-                 fake_layout(), block_count, tokenizer.size(), 1024, 32});
-}
-
-// A request of one choice. A second finish would throw, and so end the process.
-class Call {
- public:
-  Call(Engine& engine, std::vector<TokenId> prompt, const SamplingOptions& options) {
-    const auto promise = std::make_shared<std::promise<Output>>();
-    future_ = promise->get_future();
-    id = engine.submit(std::move(prompt), options, [promise, whole = Output()](const Output& part) mutable {
-      whole.append(part);
-      if (part.finish_reason) promise->set_value(whole);
-    });
-  }
-  Output wait() { return future_.get(); }
-
-  SubmissionId id;
-
- private:
-  std::future<Output> future_;
-};
 
 TEST(Engine, AnEndTokenIsCountedButIsNoText) {
   Engine engine = make_engine(replying({'h', 'i', 297}));
@@ -71,7 +43,7 @@ TEST(Engine, CancellingWhileQueuedInPrefillOrInDecodeLeaksNothing) {
     allowed.release();
     EXPECT_EQ(queued.wait().finish_reason, FinishReason::kCancelled);
     EXPECT_EQ(running.wait().finish_reason, FinishReason::kCancelled);
-    EXPECT_EQ(engine.stats().free_blocks, engine.stats().total_blocks);
+    EXPECT_EQ(engine.stats().live_blocks, 0);
   }
 }
 
@@ -110,7 +82,7 @@ TEST(Engine, AStepThatFailsEndsItsRequestsAndTheNextOneWorks) {
   EXPECT_THAT(Call(engine, {1}, options).wait().error, HasSubstr("out of luck"));
   EXPECT_TRUE(engine.healthy());
   EXPECT_EQ(Call(engine, {1}, options).wait().finish_reason, FinishReason::kLength);
-  EXPECT_EQ(engine.stats().free_blocks, engine.stats().total_blocks);
+  EXPECT_EQ(engine.stats().live_blocks, 0);
 }
 
 TEST(Engine, StoppingEndsEveryRequestAndRefusesNewOnes) {

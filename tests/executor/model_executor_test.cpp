@@ -95,7 +95,7 @@ class Runner {
     const bool is_last = end == std::ssize(slot.prompt);
     plan.spans.push_back({SequenceId(piece.slot), static_cast<int>(plan.tokens.size()), piece.tokens, slot.done,
                           slot.done, slot.done == 0 ? StateSource::kZero : StateSource::kOwn,
-                          static_cast<int>(plan.lists.size()), 0, piece.tokens - (is_last ? 1 : 0),
+                          static_cast<int>(plan.lists.size()), 0, 0, 0, piece.tokens - (is_last ? 1 : 0),
                           is_last ? 0 : slot.prompt[end], is_last});
     plan.tokens.insert(plan.tokens.end(), slot.prompt.begin() + slot.done, slot.prompt.begin() + end);
     std::int64_t first = 0;

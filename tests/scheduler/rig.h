@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <numeric>
 #include <vector>
 
+#include "scheduler/fake_disk.h"
 #include "scheduler/scheduler.h"
 #include "support/fake_executor.h"
 
@@ -28,11 +30,15 @@ struct History {
   int max_new_tokens = 0;
   int wanted_tokens = 0;  // it ends after so many, as if at an end token
   bool scores_prompt = false;
+  PromptShape shape;
+  std::string salt;
 
+  CacheReport report;
   std::vector<TokenId> output;
   std::vector<TokenLogprobs> scores;
-  std::int64_t rows = 0;  // with those that were computed again
-  int starts = 0;         // one, and one more for each preemption that lost work
+  std::int64_t rows = 0;                                 // with those that were computed again
+  int starts = 0;                                        // one, and one more for each preemption that lost work
+  int first_computed = std::numeric_limits<int>::max();  // the earliest token of any span
   int ends = 0;
   std::int64_t first_token_step = -1;
 };
@@ -46,26 +52,42 @@ class Rig {
     std::int64_t block_count = 4096;
     int max_batch_tokens = 512;
     StepWork::Terms prices = kSmallModelPrices;
+    CacheOptions cache;
+    FakeDisk::Habits disk;
   };
 
   explicit Rig(const Options& options)
       : prices_(options.prices),
-        scheduler_(options.layout, options.block_count, options.max_batch_tokens),
-        executor_(options.layout, options.block_count, kVocabSize) {}
+        scheduler_(options.layout, options.block_count, options.max_batch_tokens, options.cache),
+        executor_(options.layout, options.block_count, kVocabSize),
+        disk_(options.layout, executor_.arena(), options.disk) {}
 
   // Each prompt is unlike all others.
   SequenceId add(int prompt_tokens, int new_tokens, bool scores_prompt = false) {
     std::vector<TokenId> prompt(prompt_tokens);
-    std::iota(prompt.begin(), prompt.end(), static_cast<TokenId>(histories_.size()));
+    std::iota(prompt.begin(), prompt.end(), static_cast<TokenId>(histories_.size()) + kVocabSize);
     return add({std::move(prompt), new_tokens, new_tokens, scores_prompt});
   }
 
   SequenceId add(History history) {
     const SequenceId sequence{histories_.size()};
     executor_.open(sequence, {.temperature = 0}, history.prompt);
-    scheduler_.add({sequence, history.prompt, history.max_new_tokens, history.scores_prompt});
+    scheduler_.add(
+        {sequence, history.prompt, history.max_new_tokens, history.scores_prompt, history.shape, history.salt});
     histories_.push_back(std::move(history));
     return sequence;
+  }
+
+  // Runs it, and all that was there, to the end.
+  History ask(std::vector<TokenId> prompt, PromptShape shape = {}, std::string salt = {}, int new_tokens = 20) {
+    const SequenceId sequence =
+        add({std::move(prompt), new_tokens, new_tokens, false, std::move(shape), std::move(salt)});
+    drain();
+    return history(sequence);
+  }
+
+  void read_when_idle(std::vector<TokenId> prompt, PromptShape shape = {}, std::string salt = {}) {
+    scheduler_.read_when_idle({.prompt = std::move(prompt), .shape = std::move(shape), .salt = std::move(salt)});
   }
 
   void end(SequenceId sequence) {
@@ -76,9 +98,11 @@ class Rig {
 
   // The plan is valid until the next step.
   const StepPlan& step() {
-    const StepPlan& plan = scheduler_.plan();
+    scheduler_.hear(disk_.work());
+    const StepPlan& plan = scheduler_.plan(seconds_);
+    for (Transfer& transfer : scheduler_.take_transfers()) disk_.start(std::move(transfer));
     const StepResult result = executor_.run(plan);
-    scheduler_.record(result, seconds_of(plan));
+    if (!plan.spans.empty()) scheduler_.record(result, seconds_of(plan));
     for (std::size_t index = 0; index < plan.spans.size(); ++index) note(plan.spans[index], result.spans[index]);
     ++steps_;
     seconds_ += seconds_of(plan);
@@ -86,20 +110,25 @@ class Rig {
   }
 
   void drain() {
-    while (!scheduler_.idle()) step();
+    while (!scheduler_.idle() || scheduler_.waits_for_disk()) step();
   }
+  void pass_time(double seconds) { seconds_ += seconds; }
 
   double seconds_of(const StepPlan& plan) const { return seconds_at(prices_, work_of(plan)); }
   const History& history(SequenceId sequence) const { return histories_[static_cast<std::size_t>(sequence)]; }
   const std::vector<History>& histories() const { return histories_; }
   bool idle() const { return scheduler_.idle(); }
   SchedulerStats stats() const { return scheduler_.stats(); }
+  const FakeDisk& disk() const { return disk_; }
   std::int64_t steps() const { return steps_; }
   double seconds() const { return seconds_; }
 
  private:
   void note(const Span& span, const SpanResult& result) {
+    if (span.sequence == kIdleSequence) return;
     History& history = histories_[static_cast<std::size_t>(span.sequence)];
+    history.report = scheduler_.report(span.sequence);
+    history.first_computed = std::min(history.first_computed, span.cache_index);
     history.rows += span.token_count;
     history.starts += span.cache_index == 0 ? 1 : 0;
     history.scores.insert(history.scores.end(), result.scores.begin(), result.scores.end());
@@ -112,6 +141,7 @@ class Rig {
   StepWork::Terms prices_;
   Scheduler scheduler_;
   FakeExecutor executor_;
+  FakeDisk disk_;
   std::vector<History> histories_;
   std::int64_t steps_ = 0;
   double seconds_ = 0;

@@ -47,7 +47,7 @@ TEST(Scheduler, DecodesThatFillTheBatchStillLetAPromptIn) {
   EXPECT_EQ(rig.history(late).ends, 1);
 }
 
-TEST(Scheduler, AFullArenaPreemptsTheYoungestWhichStartsAgainFromZero) {
+TEST(Scheduler, AFullArenaPreemptsTheYoungestWhichStartsAgainOnceItsStateIsGone) {
   Rig rig({.block_count = fake_layout().blocks_for(400) * 3 / 2});
   const SequenceId older = rig.add(10, 390), younger = rig.add(10, 390);
   rig.drain();

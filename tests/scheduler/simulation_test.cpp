@@ -8,73 +8,138 @@
 namespace braid::test {
 namespace {
 
-class Simulation : public testing::TestWithParam<int> {
- protected:
-  int between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+// Requests that repeat, extend and fork earlier ones, with hang-ups and idle reads between them.
+class Traffic {
+ public:
+  explicit Traffic(int seed) : seed_(seed), random_(seed) {}
 
   Rig::Options random_machine() {
-    const int kind = GetParam() % 4;
+    const int kind = seed_ % 4;
     Rig::Options options{.layout = fake_layout(kind != 0, kind == 1 ? 0 : between(1, 5))};
     options.block_count = options.layout.blocks_for(between(20, 200)) * between(1, 6) + between(0, 3);
-    options.max_batch_tokens = std::array{1, 5, 16, 64, 512}[GetParam() % 5];
+    options.max_batch_tokens = std::array{1, 5, 16, 64, 512}[seed_ % 5];
+    options.cache = {.keeps_prefixes = seed_ % 11 != 10, .has_disk = seed_ % 3 == 0 && seed_ % 11 != 10};
+    options.disk = {between(1, 4), between(0, 1) * 20};
     return options;
   }
 
-  History random_request(int context_tokens) {
-    History request{.prompt = std::vector<TokenId>(between(1, between(0, 4) == 0 ? context_tokens - 1 : 12))};
-    for (TokenId& token : request.prompt) token = between(0, Rig::kVocabSize - 1);
-    request.max_new_tokens = between(1, context_tokens - static_cast<int>(request.prompt.size()));
-    request.wanted_tokens = between(1, request.max_new_tokens);
-    request.scores_prompt = between(0, 3) == 0;
+  void drive(Rig& rig, const Rig::Options& options, std::size_t arrivals) {
+    context_tokens_ = static_cast<int>(std::min<std::int64_t>(options.layout.max_tokens_in(options.block_count), 300));
+    std::int64_t wanted_rows = 0;
+    while (rig.histories().size() < arrivals || !rig.idle()) {
+      for (int burst = rig.idle() || between(0, 150) == 0 ? between(1, 12) : 0;
+           burst > 0 && rig.histories().size() < arrivals; --burst) {
+        History request = random_request(rig);
+        wanted_rows += std::ssize(request.prompt) + request.wanted_tokens;
+        if (between(0, 9) == 0 && !rig.histories().empty()) {
+          rig.read_when_idle(request.prompt, request.shape, request.salt);
+        } else {
+          rig.add(std::move(request));
+        }
+      }
+      const StepPlan& plan = rig.step();
+      ASSERT_LE(std::ssize(plan.tokens), options.max_batch_tokens);
+      ASSERT_LT(rig.steps(), 3 * wanted_rows + 100) << "the work goes round in circles";
+      const std::size_t victim = recent_index(rig);
+      if (between(0, 30) == 0 && rig.histories()[victim].ends == 0) rig.end(SequenceId{victim});
+    }
+    rig.drain();
+  }
+
+ private:
+  int between(int low, int high) { return low + static_cast<int>(random_() % (high - low + 1)); }
+  std::size_t recent_index(const Rig& rig) {
+    return rig.histories().size() - between(1, std::min<int>(rig.histories().size(), 20));
+  }
+
+  History random_request(const Rig& rig) {
+    History request;
+    if (!rig.histories().empty() && between(0, 3) > 0) {
+      const History& earlier = rig.histories()[recent_index(rig)];
+      request = {.prompt = earlier.prompt, .shape = earlier.shape, .salt = earlier.salt};
+      if (between(0, 1) == 0) request.prompt.insert(request.prompt.end(), earlier.output.begin(), earlier.output.end());
+      if (between(0, 2) == 0) request.prompt.resize(between(1, static_cast<int>(request.prompt.size())));
+    }
+    if (between(0, 9) == 0) request.salt = std::string(between(0, 1), 's');
+    const int begin = static_cast<int>(request.prompt.size());
+    for (int more = between(begin == 0 ? 1 : 0, between(0, 4) == 0 ? context_tokens_ : 12); more > 0; --more)
+      request.prompt.push_back(between(0, 3));
+    const int length = std::min<int>(request.prompt.size(), context_tokens_ - 1);
+    request.prompt.resize(length);
+    if (between(0, 1) == 0) request.shape.messages.push_back({std::ssize(request.shape.messages) > 0, begin, length});
+    request.shape.has_history = between(0, 2) == 0;
+    request.max_new_tokens = between(1, context_tokens_ - length);
+    request.wanted_tokens = between(1, std::min(request.max_new_tokens, between(0, 3) == 0 ? 300 : 20));
+    request.scores_prompt = between(0, 7) == 0;
     return request;
   }
 
-  std::mt19937 random_{static_cast<unsigned>(GetParam())};
+  int seed_;
+  std::mt19937 random_;
+  int context_tokens_ = 0;
 };
 
-void expect_same_as_alone(const History& crowded, const ArenaLayout& layout) {
-  Rig rig({.layout = layout});
+// A request that was cancelled has the start of what it would have had.
+void expect_same_as_cold(const History& crowded, const ArenaLayout& layout) {
+  Rig rig({.layout = layout, .block_count = 64, .cache = {.keeps_prefixes = false}});
   const SequenceId sequence =
       rig.add({crowded.prompt, crowded.max_new_tokens, crowded.wanted_tokens, crowded.scores_prompt});
   rig.drain();
-  EXPECT_EQ(crowded.output, rig.history(sequence).output);
-  EXPECT_EQ(crowded.scores, rig.history(sequence).scores);
+  History cold = rig.history(sequence);
+  cold.output.resize(crowded.output.size());
+  if (crowded.output.empty()) cold.scores.resize(crowded.scores.size());
+  EXPECT_EQ(crowded.output, cold.output);
+  EXPECT_EQ(crowded.scores, cold.scores);
+  EXPECT_LE(crowded.report.cached_tokens, crowded.first_computed);
 }
+
+// A request that fills the arena takes every block back, so none may be held for good.
+void expect_nothing_lost(Rig& rig, const Rig::Options& options) {
+  const SchedulerStats stats = rig.stats();
+  ASSERT_EQ(stats.running + stats.waiting + stats.live_blocks + stats.leaving_blocks, 0);
+  ASSERT_EQ(stats.free_blocks + stats.page_blocks + stats.snapshot_blocks, options.block_count);
+  for (const History& history : rig.histories()) ASSERT_EQ(history.ends, 1);
+  if (options.layout.groups.front().retention == Retention::kFixed) {
+    ASSERT_EQ(stats.snapshot_blocks, stats.entries * options.layout.blocks_for(1));
+    ASSERT_EQ(stats.page_blocks, 0);
+    return;
+  }
+  const SequenceId whole = rig.add(static_cast<int>(options.layout.max_tokens_in(options.block_count)), 1);
+  for (const std::int64_t last = rig.steps() + 10000; rig.history(whole).ends == 0; rig.step())
+    ASSERT_LT(rig.steps(), last);
+}
+
+class Simulation : public testing::TestWithParam<int> {};
 
 TEST_P(Simulation, NothingLeaksNothingStarvesAndEachRequestEndsOnce) {
-  constexpr std::size_t kArrivals = 400;
-  const Rig::Options options = random_machine();
-  const int context_tokens =
-      static_cast<int>(std::min<std::int64_t>(options.layout.max_tokens_in(options.block_count), 300));
+  Traffic traffic(GetParam());
+  const Rig::Options options = traffic.random_machine();
   Rig rig(options);
-  std::vector<bool> cancelled(kArrivals);
-  std::int64_t wanted_rows = 0;
-  while (rig.histories().size() < kArrivals || !rig.idle()) {
-    for (int burst = rig.idle() || between(0, 150) == 0 ? between(1, 12) : 0;
-         burst > 0 && rig.histories().size() < kArrivals; --burst) {
-      const History& added = rig.history(rig.add(random_request(context_tokens)));
-      wanted_rows += std::ssize(added.prompt) + added.wanted_tokens;
-    }
-    const StepPlan& plan = rig.step();
-    ASSERT_LE(std::ssize(plan.tokens), options.max_batch_tokens);
-    ASSERT_LT(rig.steps(), 3 * wanted_rows) << "the work goes round in circles";
-    const std::size_t victim = rig.histories().size() - between(1, std::min<int>(rig.histories().size(), 20));
-    if (between(0, 30) == 0 && rig.histories()[victim].ends == 0) {
-      rig.end(SequenceId{victim});
-      cancelled[victim] = true;
-    }
-  }
+  ASSERT_NO_FATAL_FAILURE(traffic.drive(rig, options, 400));
+  for (const History& history : rig.histories()) expect_same_as_cold(history, options.layout);
+  EXPECT_TRUE(std::ranges::any_of(
+      rig.histories(), [](const History& history) { return std::ssize(history.output) < history.wanted_tokens; }));
+  EXPECT_EQ(
+      std::ranges::any_of(rig.histories(), [](const History& history) { return history.report.cached_tokens > 0; }),
+      options.cache.keeps_prefixes);
+  EXPECT_EQ(rig.disk().reads() > 0, options.cache.has_disk);
+  expect_nothing_lost(rig, options);
+}
 
-  EXPECT_EQ(rig.stats().free_blocks, options.block_count);
-  EXPECT_EQ(rig.stats().running + rig.stats().waiting, 0);
-  EXPECT_GT(std::ranges::count(cancelled, true), 0);
-  for (std::size_t index = 0; index < kArrivals; ++index) {
-    ASSERT_EQ(rig.histories()[index].ends, 1);
-    if (!cancelled[index]) expect_same_as_alone(rig.histories()[index], options.layout);
+TEST_P(Simulation, AnyOneAllocationMayFail) {
+  for (int failing = 1, allocations = 1; failing <= allocations; ++failing) {
+    Traffic traffic(GetParam());
+    Rig::Options options = traffic.random_machine();
+    options.max_batch_tokens = std::max(options.max_batch_tokens, 16);
+    allocations = 0;
+    options.cache.refuses_blocks = [&] { return ++allocations == failing; };
+    Rig rig(options);
+    ASSERT_NO_FATAL_FAILURE(traffic.drive(rig, options, 25));
+    ASSERT_NO_FATAL_FAILURE(expect_nothing_lost(rig, options));
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeds, Simulation, testing::Range(0, 20));
+INSTANTIATE_TEST_SUITE_P(Seeds, Simulation, testing::Range(0, 60));
 
 }  // namespace
 }  // namespace braid::test

@@ -1,4 +1,5 @@
-// An executor with no model. It follows a script, and throws if a plan would give a real model a wrong state.
+// An executor with no model. It follows a script. Its states are hashes of the tokens that they have seen, and it
+// throws if a plan would give a real model a wrong one.
 #pragma once
 
 #include <algorithm>
@@ -51,7 +52,11 @@ inline ArenaLayout fake_layout(bool paged = true, int fixed_blocks = 2) {
 class FakeExecutor final : public Executor {
  public:
   FakeExecutor(ArenaLayout layout, std::int64_t block_count, int vocab_size, FakeScript script = {})
-      : layout_(std::move(layout)), block_count_(block_count), vocab_size_(vocab_size), script_(std::move(script)) {}
+      : layout_(std::move(layout)),
+        block_count_(block_count),
+        vocab_size_(vocab_size),
+        script_(std::move(script)),
+        arena_(block_count * layout_.block_bytes / sizeof(std::uint64_t)) {}
 
   void open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) override {
     const FakeSequence opened{settings, {prompt.begin(), prompt.end()}, prompt.size()};
@@ -66,15 +71,23 @@ class FakeExecutor final : public Executor {
 
   StepResult run(const StepPlan& plan) override {
     if (script_.before_step) script_.before_step(plan);
-    require(std::unordered_set(plan.blocks.begin(), plan.blocks.end()).size() == plan.blocks.size(),
-            "a block is used twice in a step");
+    written_.clear();
+    for (const BlockCopy& copy : plan.copies)
+      std::copy_n(&cell(copy.from, 0), layout_.block_bytes / sizeof(std::uint64_t), &cell(copy.to, 0));
     StepResult result;
     for (const Span& span : plan.spans) result.spans.push_back(run_span(plan, span));
     return result;
   }
 
+  std::byte* arena() { return reinterpret_cast<std::byte*>(arena_.data()); }
   // Any thread may ask.
   int open_sequences() const { return open_sequences_; }
+
+  // What it draws after `tokens`, without a script. The seed is 0 for a greedy request.
+  static TokenId cold_token(std::span<const TokenId> tokens, std::uint64_t seed, int vocab_size) {
+    for (const TokenId token : tokens) seed = hash(seed, token);
+    return static_cast<TokenId>(seed % vocab_size);
+  }
 
   // The log-probabilities that it gives `token` at `position`.
   static TokenLogprobs logprobs_at(std::size_t position, TokenId token, int top_count, int vocab_size) {
@@ -86,6 +99,8 @@ class FakeExecutor final : public Executor {
   }
 
  private:
+  static constexpr std::uint64_t kCellBytes = 64;
+
   static void require(bool condition, const char* fault) {
     if (!condition) throw std::logic_error(fault);
   }
@@ -96,6 +111,10 @@ class FakeExecutor final : public Executor {
   }
 
   SpanResult run_span(const StepPlan& plan, const Span& span) {
+    if (!span.samples && span.score_end == span.score_begin && !sequences_.contains(span.sequence)) {
+      advance(plan, span);
+      return {};
+    }
     FakeSequence& sequence = sequences_.at(span.sequence);
     const std::size_t end = span.cache_index + span.token_count;
     require(span.token_count > 0 && end <= sequence.tokens.size(), "a span is empty or runs past its sequence");
@@ -105,7 +124,8 @@ class FakeExecutor final : public Executor {
     require(span.position == span.cache_index, "a span has the wrong position");
     require((span.source == StateSource::kZero) == (span.cache_index == 0), "a span starts from the wrong state");
     require(span.samples == (end == sequence.tokens.size()), "a span samples in the wrong place");
-    for (int group = 0; group < std::ssize(layout_.groups); ++group) use_blocks(plan, span, group);
+    check_states(plan, span, sequence);
+    advance(plan, span);
 
     SpanResult result;
     for (int row = span.score_begin; row < span.score_end; ++row) {
@@ -114,7 +134,10 @@ class FakeExecutor final : public Executor {
           logprobs_at(span.cache_index + row + 1, next, sequence.settings.prompt_logprobs.value_or(0), vocab_size_));
     }
     if (!span.samples) return result;
-    const TokenId token = script_.next_token ? script_.next_token(sequence) : hashed_token(sequence);
+    const TokenId token =
+        script_.next_token
+            ? script_.next_token(sequence)
+            : cold_token(sequence.tokens, sequence.settings.temperature > 0 ? sequence.settings.seed : 0, vocab_size_);
     if (token == kNonFinite) return {.non_finite = true};
     const std::optional<int> top_count = sequence.settings.logprobs;
     result.sampled = top_count ? logprobs_at(end, token, *top_count, vocab_size_) : TokenLogprobs{token};
@@ -122,34 +145,65 @@ class FakeExecutor final : public Executor {
     return result;
   }
 
-  // Each cell is stamped with whose it is and which token it holds, and is checked whenever a model would read it.
-  void use_blocks(const StepPlan& plan, const Span& span, int group) {
-    const StateGroup& shape = layout_.groups[group];
-    const std::span<const BlockId> blocks = plan.blocks_of(span, group);
-    const int end = span.cache_index + span.token_count;
-    require(std::ssize(blocks) == shape.blocks_for(end), "a span has the wrong number of blocks");
-    for (int index = 0; index < std::ssize(blocks); ++index) {
-      require(static_cast<std::int64_t>(blocks[index]) < block_count_, "a block is outside the arena");
-      const std::uint64_t owner = hash(hash(hash(0, static_cast<std::uint64_t>(span.sequence)), group), index);
-      std::vector<std::uint64_t>& cells = cells_[blocks[index]];
-      cells.resize(std::max(shape.tokens_per_page, 1));
-      if (shape.retention == Retention::kFixed) {
-        require(span.source == StateSource::kZero || cells[0] == hash(owner, span.cache_index), "a state is stale");
-        cells[0] = hash(owner, end);
-        continue;
+  std::uint64_t& cell(BlockId block, int index) {
+    require(static_cast<std::int64_t>(block) < block_count_, "a block is outside the arena");
+    return arena_[(static_cast<std::uint64_t>(block) * layout_.block_bytes + index * kCellBytes) /
+                  sizeof(std::uint64_t)];
+  }
+
+  // The hash of the tokens that the span's states have seen. Every group must agree.
+  std::uint64_t seen_by(const StepPlan& plan, const Span& span) {
+    if (span.source == StateSource::kZero) return 0;
+    std::unordered_set<std::uint64_t> opinions;
+    for (int group = 0; group < std::ssize(layout_.groups); ++group) {
+      const std::span<const BlockId> blocks = plan.blocks_of(span, group);
+      const int page = layout_.groups[group].tokens_per_page, last = span.cache_index - 1;
+      if (page > 0) opinions.insert(cell(blocks[last / page], last % page));
+      for (int index = 0; page == 0 && index < std::ssize(blocks); ++index)
+        opinions.insert(cell(blocks[index], 0) - index);
+    }
+    require(opinions.size() == 1, "a span's states have seen different tokens");
+    return *opinions.begin();
+  }
+
+  // A page's cell holds the hash of all tokens up to its own, and a fixed state that of all that it has seen.
+  void advance(const StepPlan& plan, const Span& span) {
+    std::vector<std::uint64_t> seen{seen_by(plan, span)};
+    for (const TokenId token : std::span(plan.tokens).subspan(span.first_row, span.token_count))
+      seen.push_back(hash(seen.back(), token));
+    for (int group = 0; group < std::ssize(layout_.groups); ++group) {
+      const std::span<const BlockId> blocks = plan.blocks_of(span, group);
+      const int page = layout_.groups[group].tokens_per_page, end = span.cache_index + span.token_count;
+      require(std::ssize(blocks) == layout_.groups[group].blocks_for(end), "a span has the wrong number of blocks");
+      for (int token = span.cache_index; page > 0 && token < end; ++token) {
+        if (token == span.cache_index || token % page == 0) claim(blocks[token / page]);
+        cell(blocks[token / page], token % page) = seen[token - span.cache_index + 1];
       }
-      const int first = index * shape.tokens_per_page;
-      for (int token = first; token < std::min(first + shape.tokens_per_page, end); ++token) {
-        if (token >= span.cache_index) cells[token - first] = hash(owner, token);
-        require(cells[token - first] == hash(owner, token), "a page is stale");
-      }
+      if (page > 0) continue;
+      write_fixed(blocks, seen.back());
+      for (const Snapshot& snapshot : plan.snapshots_of(span))
+        write_fixed(plan.blocks_of(snapshot, group), seen.at(snapshot.rows));
     }
   }
 
-  TokenId hashed_token(const FakeSequence& sequence) const {
-    std::uint64_t state = sequence.settings.temperature > 0 ? sequence.settings.seed : 0;
-    for (const TokenId token : sequence.tokens) state = hash(state, token);
-    return static_cast<TokenId>(state % vocab_size_);
+  void write_fixed(std::span<const BlockId> blocks, std::uint64_t seen) {
+    for (int index = 0; index < std::ssize(blocks); ++index) {
+      claim(blocks[index]);
+      cell(blocks[index], 0) = seen + index;
+    }
+  }
+
+  void claim(BlockId block) { require(written_.insert(block).second, "two spans write to one block"); }
+
+  // All that a model would read must be what the sequence's own tokens leave.
+  void check_states(const StepPlan& plan, const Span& span, const FakeSequence& sequence) {
+    std::uint64_t seen = 0;
+    for (int token = 0; token < span.cache_index; ++token) {
+      seen = hash(seen, sequence.tokens[token]);
+      const int page = layout_.groups.front().tokens_per_page;
+      require(page == 0 || cell(plan.blocks_of(span, 0)[token / page], token % page) == seen, "a page is stale");
+    }
+    require(seen_by(plan, span) == seen, "a state is stale");
   }
 
   ArenaLayout layout_;
@@ -157,7 +211,8 @@ class FakeExecutor final : public Executor {
   int vocab_size_;
   FakeScript script_;
   std::unordered_map<SequenceId, FakeSequence> sequences_;
-  std::unordered_map<BlockId, std::vector<std::uint64_t>> cells_;
+  std::vector<std::uint64_t> arena_;
+  std::unordered_set<BlockId> written_;  // in this step
   std::atomic<int> open_sequences_ = 0;
 };
 

@@ -77,9 +77,10 @@ void Progress::finish(const Tally& tally) {
 }
 
 void Progress::print_summary(const Tally& tally) const {
-  show(fmt::format("Generation took {:.2f} seconds for {} tokens: {:.1f} tokens/s (and {} tokens of prompts)\n",
-                   drawn_at_seconds_, tally.new_tokens, tokens_per_second(tally, drawn_at_seconds_),
-                   tally.prompt_tokens));
+  show(fmt::format(
+      "Generation took {:.2f} seconds for {} tokens: {:.1f} tokens/s (and {} tokens of prompts, {} cached)\n",
+      drawn_at_seconds_, tally.new_tokens, tokens_per_second(tally, drawn_at_seconds_), tally.prompt_tokens,
+      tally.cached_tokens));
 }
 
 }  // namespace braid::cli

@@ -28,6 +28,7 @@ void ResultWindow::add(std::int64_t row, const Output& part) {
   slot.result.choices.at(part.index).append(part);
   tally_.new_tokens += std::ssize(part.token_ids);
   if (!part.finish_reason) return;
+  if (part.index == 0) tally_.cached_tokens += part.cached_tokens;
   --used_.unfinished_choices;
   used_.unfinished_prompt_tokens -= slot.prompt_tokens;
   has_room_.notify_all();

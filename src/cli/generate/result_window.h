@@ -22,6 +22,7 @@ struct RowResult {
 struct Tally {
   std::int64_t finished_rows = 0;
   std::int64_t prompt_tokens = 0;
+  std::int64_t cached_tokens = 0;  // of those
   std::int64_t new_tokens = 0;
 };
 

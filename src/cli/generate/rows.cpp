@@ -8,21 +8,21 @@
 namespace braid::cli {
 namespace {
 
-std::vector<TokenId> encode_text(const std::string& text, const Engine& engine, bool raw, Json chat = Json::object()) {
+Prompt encode_text(const std::string& text, const Engine& engine, bool raw, Json chat = Json::object()) {
   if (text.empty()) fail_field("prompt", "must not be empty");
   if (const std::size_t at = find_invalid_utf8(text); at != std::string::npos)
     fail_field("prompt", "is not valid UTF-8 at byte {}", at);
-  if (raw || !engine.chat_format().has_template()) return engine.encode_prompt(text);
+  if (raw || !engine.chat_format().has_template()) return {engine.encode_prompt(text)};
   chat["messages"] = Json::array({{{"role", "user"}, {"content", text}}});
   return engine.encode_chat(chat);
 }
 
-std::vector<TokenId> encode_object(const Json& row, const Engine& engine, bool raw) {
+Prompt encode_object(const Json& row, const Engine& engine, bool raw) {
   const Json* prompt = find_member(row, "prompt");
   if ((prompt != nullptr) == (find_member(row, "messages") != nullptr))
     fail_field("prompt", "or 'messages' is required, and not both");
   if (prompt == nullptr) return engine.encode_chat(row);
-  if (prompt->is_array()) return api::to_tokens(*prompt, "prompt", engine.vocab_size());
+  if (prompt->is_array()) return {api::to_tokens(*prompt, "prompt", engine.vocab_size())};
   return encode_text(*api::read_text(row, "prompt"), engine, raw, row);
 }
 
@@ -38,7 +38,7 @@ RowRequest read_row(const Row& row, const Engine& engine, const SamplingOptions&
     const Json object = api::parse_object(row.text);
     request = {encode_object(object, engine, raw), api::read_sampling_options(object, options)};
   }
-  engine.check(request.prompt, request.options);
+  engine.check(request.prompt.tokens, request.options);
   return request;
 }
 

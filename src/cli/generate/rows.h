@@ -10,7 +10,7 @@
 namespace braid::cli {
 
 struct RowRequest {
-  std::vector<TokenId> prompt;
+  Prompt prompt;
   SamplingOptions options;
 };
 

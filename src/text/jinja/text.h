@@ -1,4 +1,4 @@
-// A string that remembers which of its bytes came from the request, and not from the template.
+// A string that remembers which of its bytes came from the request, and from which of its messages.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,7 @@
 
 namespace braid::jinja {
 
+inline constexpr int kNoMessage = -1;
 inline constexpr std::size_t kMaxTextBytes = std::size_t{256} << 20;
 
 // Always valid UTF-8.
@@ -16,10 +17,13 @@ class Text {
   struct Range {
     std::size_t begin;
     std::size_t end;
+    int origin;
   };
 
   Text() = default;
-  explicit Text(std::string bytes, bool is_foreign = false);
+  explicit Text(std::string bytes);
+  // All foreign. `origin` is the index of a message, or kNoMessage.
+  Text(std::string bytes, int origin);
 
   const std::string& bytes() const { return bytes_; }
   std::size_t size() const { return bytes_.size(); }
@@ -29,7 +33,9 @@ class Text {
   Text& operator+=(std::string_view own);
   Text slice(std::size_t begin, std::size_t end) const;
   // Other bytes that were made from these: all foreign, if any of these is.
-  Text derived(std::string bytes) const { return Text(std::move(bytes), !foreign_.empty()); }
+  Text derived(std::string bytes) const {
+    return foreign_.empty() ? Text(std::move(bytes)) : Text(std::move(bytes), foreign_.front().origin);
+  }
 
   // Where each character starts, and then the size.
   std::vector<std::size_t> character_offsets() const;

@@ -33,20 +33,21 @@ Value Value::function(Function body) {
   return value;
 }
 
-Value Value::from_json(const Json& json) {
-  if (json.is_string()) return Text(json.get<std::string>(), true);
+Value Value::from_json(const Json& json, int origin) {
+  if (json.is_string()) return Text(json.get<std::string>(), origin);
   if (json.is_boolean()) return json.get<bool>();
   if (json.is_number_unsigned()) return Integer{json.get<std::uint64_t>()};
   if (json.is_number_integer()) return Integer{json.get<std::int64_t>()};
   if (json.is_number_float()) return json.get<double>();
   if (json.is_array()) {
     Values items;
-    for (const Json& item : json) items.push_back(from_json(item));
+    for (const Json& item : json) items.push_back(from_json(item, origin));
     return items;
   }
   if (!json.is_object()) return nullptr;
   Dict dict;
-  for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) dict.set(Text(key, true), from_json(item));
+  for (const auto& [key, item] : json.get_ref<const Json::object_t&>())
+    dict.set(Text(key, origin), from_json(item, origin));
   return dict;
 }
 

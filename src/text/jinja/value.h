@@ -50,7 +50,7 @@ class Value {
   Value(Namespace* space) : held_(space) {}
   static Value function(Function body);
   // Every string in it is foreign.
-  static Value from_json(const Json& json);
+  static Value from_json(const Json& json, int origin = kNoMessage);
 
   bool is_undefined() const { return held_.index() == 0; }
   bool is_none() const { return std::holds_alternative<std::nullptr_t>(held_); }

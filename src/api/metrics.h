@@ -1,0 +1,16 @@
+// The engine's figures for those who watch it: Prometheus's text format, and the words of the log.
+#pragma once
+
+#include <string>
+
+#include "api/response.h"
+#include "engine/engine.h"
+
+namespace braid::api {
+
+Response metrics_response(const Engine& engine, const std::string& model);
+
+// "diverged in message 3, at token 412". The report has a reason.
+std::string describe_miss(const CacheReport& report, const PromptShape& shape);
+
+}  // namespace braid::api

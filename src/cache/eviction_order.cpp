@@ -1,0 +1,146 @@
+#include "cache/eviction_order.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <utility>
+
+namespace braid {
+namespace {
+
+constexpr double kHalfLifeRequests = 16;
+constexpr double kProtectedSeconds = 3600;
+constexpr double kUnevictable = std::numeric_limits<double>::infinity();
+// How likely each MarkKind is to be used.
+constexpr std::array kLikelihoods{1.0 / 64, 1.0 / 16, 0.5, 1.0, 1.0};
+
+// A logarithm, so that ageing is a sum and never changes the order.
+double worth(MarkKind kind, int saved_tokens, std::int64_t blocks, std::uint64_t tick) {
+  if (blocks == 0) return kUnevictable;
+  return std::log2(kLikelihoods[static_cast<int>(kind)] * saved_tokens / static_cast<double>(blocks)) +
+         static_cast<double>(tick) / kHalfLifeRequests;
+}
+
+}  // namespace
+
+bool EvictionOrder::LeastWorthFirst::operator()(const PrefixNode* left, const PrefixNode* right) const {
+  return std::pair(left->entry->worth, left->entry->serial) < std::pair(right->entry->worth, right->entry->serial);
+}
+
+bool EvictionOrder::OldestFirst::operator()(const PrefixNode* left, const PrefixNode* right) const {
+  return std::pair(left->entry->used_seconds, left->entry->serial) <
+         std::pair(right->entry->used_seconds, right->entry->serial);
+}
+
+EvictionOrder::EvictionOrder(PrefixTree& tree, std::int64_t total_blocks, int snapshot_blocks)
+    : tree_(tree), most_protected_blocks_(total_blocks - total_blocks / 4), snapshot_blocks_(snapshot_blocks) {}
+
+void EvictionOrder::set_time(double now_seconds) {
+  constexpr int kMostAtOnce = 256;  // after a long pause, all are due
+  now_seconds_ = now_seconds;
+  for (int count = 0; count < kMostAtOnce && !protected_by_age_.empty(); ++count) {
+    PrefixNode& oldest = **protected_by_age_.begin();
+    if (now_seconds - oldest.entry->used_seconds < kProtectedSeconds) break;
+    dequeue(oldest);
+    enqueue(oldest, false);
+  }
+}
+
+std::int64_t EvictionOrder::protected_blocks() const {
+  return std::min(tree_.protected_blocks(), most_protected_blocks_);
+}
+
+EvictionOrder::Standing EvictionOrder::standing_of(MarkKind kind, bool is_proven, int saved_tokens) const {
+  return {is_proven && is_essential(kind), worth(kind, saved_tokens, snapshot_blocks_, tick_)};
+}
+
+void EvictionOrder::use(PrefixNode& node, MarkKind kind, bool is_proven) {
+  Entry& entry = *node.entry;
+  if (entry.serial == 0) {
+    entry.serial = ++serials_;
+    entry.made_tick = tick_;
+  }
+  dequeue(node);
+  entry.kind = kind;
+  entry.used_tick = tick_;
+  entry.used_seconds = now_seconds_;
+  enqueue(node, (is_proven || entry.is_protected) && is_essential(kind));
+}
+
+void EvictionOrder::demote(PrefixNode& node) {
+  dequeue(node);
+  node.entry->kind = MarkKind::kSpare;
+  enqueue(node, false);
+}
+
+PrefixNode* EvictionOrder::victim(const Standing* limit, const PrefixNode* spared) {
+  PrefixNode* const open = least_of(open_, spared);
+  PrefixNode* const guarded = least_of(protected_, spared);
+  const bool takes_guarded =
+      guarded != nullptr && (open == nullptr || (is_overfull() && guarded->entry->worth < open->entry->worth));
+  PrefixNode* const next = takes_guarded ? guarded : open;
+  if (limit == nullptr) return next != nullptr || spared == nullptr ? next : victim(nullptr, nullptr);
+  if (next == nullptr) return nullptr;
+  if (!is_overfull() && limit->is_protected != takes_guarded) return limit->is_protected ? next : nullptr;
+  return next->entry->worth < limit->worth || (limit->is_protected && !takes_guarded) ? next : nullptr;
+}
+
+void EvictionOrder::erase(PrefixNode& node, bool bequeaths) {
+  const Entry gone = *node.entry;
+  PrefixNode* const previous = node.previous_entry();
+  dequeue(node);
+  tree_.erase(node);
+  if (previous == nullptr) return;
+  dequeue(*previous);
+  Entry& heir = *previous->entry;
+  const bool inherits = bequeaths && gone.used_tick >= heir.used_tick;
+  if (inherits) {
+    heir.kind = std::max(heir.kind, std::min(gone.kind, MarkKind::kTip));
+    heir.used_tick = gone.used_tick;
+    heir.used_seconds = gone.used_seconds;
+  }
+  enqueue(*previous, heir.is_protected || (inherits && gone.is_protected));
+}
+
+std::vector<PrefixNode*> EvictionOrder::entries() const {
+  std::vector<PrefixNode*> nodes(protected_.begin(), protected_.end());
+  nodes.insert(nodes.end(), open_.begin(), open_.end());
+  std::ranges::sort(nodes, std::greater(), [](const PrefixNode* node) {
+    return std::tuple(node->entry->is_protected, is_essential(node->entry->kind), node->entry->used_tick, node->end);
+  });
+  return nodes;
+}
+
+// Only a leaf frees its pages.
+double EvictionOrder::worth_of(const PrefixNode& node) const {
+  const PrefixNode* const previous = node.previous_entry();
+  return worth(node.entry->kind, node.end - (previous == nullptr ? 0 : previous->end),
+               snapshot_blocks_ + (node.children.empty() ? tree_.page_count(node) : 0), node.entry->used_tick);
+}
+
+void EvictionOrder::enqueue(PrefixNode& node, bool is_protected) {
+  tree_.set_protected(node, is_protected);
+  node.entry->worth = worth_of(node);
+  (is_protected ? protected_ : open_).insert(&node);
+  if (is_protected) protected_by_age_.insert(&node);
+}
+
+void EvictionOrder::dequeue(PrefixNode& node) {
+  (node.entry->is_protected ? protected_ : open_).erase(&node);
+  protected_by_age_.erase(&node);
+}
+
+// An entry gains worth when the one before it goes, or when it gets a child. That is only noticed here.
+PrefixNode* EvictionOrder::least_of(Queue& queue, const PrefixNode* spared) {
+  while (true) {
+    const auto least = std::ranges::find_if(queue, [&](const PrefixNode* node) { return node != spared; });
+    if (least == queue.end() || (*least)->entry->worth == kUnevictable) return nullptr;
+    PrefixNode& node = **least;
+    if (worth_of(node) <= node.entry->worth) return &node;
+    dequeue(node);
+    enqueue(node, node.entry->is_protected);
+  }
+}
+
+}  // namespace braid

@@ -1,0 +1,71 @@
+#include "cache/marks.h"
+
+#include <algorithm>
+#include <iterator>
+
+namespace braid {
+namespace {
+
+constexpr int kEditableMessages = 4;
+// The last few tokens of a text are those that change when more is appended.
+constexpr int kUnsettledTokens = 8;
+// Spare marks stand so far from the end of the prompt, and then ever further by this factor.
+constexpr int kFirstSpareDistance = 128, kSpareGrowth = 4;
+
+// Each of the last messages gets its start and its end. Before those, the gaps grow with the distance.
+void mark_messages(const PromptShape& shape, int prompt_tokens, std::vector<Mark>& marks) {
+  int later = prompt_tokens;
+  for (auto message = shape.messages.rbegin(); message != shape.messages.rend(); ++message) {
+    const bool is_editable = message - shape.messages.rbegin() < kEditableMessages;
+    if (is_editable && message->end - message->begin > kReuseSlackTokens)
+      marks.push_back({message->end - kUnsettledTokens, MarkKind::kSpare});
+    if (is_editable || message->index == 0 || later - message->begin >= prompt_tokens - later) {
+      marks.push_back({message->begin, MarkKind::kMessage});
+      later = message->begin;
+    }
+  }
+}
+
+void mark_long_gaps(int prompt_tokens, std::vector<Mark>& marks) {
+  for (int distance = kFirstSpareDistance; distance < prompt_tokens / 2 + prompt_tokens / 4; distance *= kSpareGrowth) {
+    const int position = prompt_tokens - distance;
+    const auto is_near = [&](const Mark& mark) { return std::abs(mark.position - position) < distance / 2; };
+    if (std::ranges::none_of(marks, is_near)) marks.push_back({position, MarkKind::kSpare});
+    if (distance > prompt_tokens / kSpareGrowth) break;
+  }
+}
+
+}  // namespace
+
+int PromptShape::message_at(int position) const {
+  const auto found = std::ranges::find_if(messages, [&](const Message& message) { return position <= message.end; });
+  return found == messages.end() ? messages.back().index : found->index;
+}
+
+std::vector<Mark> choose_marks(const PromptShape& shape, int prompt_tokens) {
+  std::vector<Mark> wanted{{shape.preamble_tokens, MarkKind::kShared}, {shape.stable_tokens, MarkKind::kTip}};
+  if (shape.stable_tokens < prompt_tokens - kUnsettledTokens || shape.stable_tokens == prompt_tokens)
+    wanted.push_back({prompt_tokens - kUnsettledTokens, MarkKind::kTip});
+  mark_messages(shape, prompt_tokens, wanted);
+  mark_long_gaps(prompt_tokens, wanted);
+
+  std::ranges::sort(wanted, {}, &Mark::position);
+  std::vector<Mark> marks;
+  for (const Mark& mark : wanted) {
+    if (mark.position < kMinSnapshotGap || mark.position >= prompt_tokens) continue;
+    if (marks.empty() || mark.position - marks.back().position >= kMinSnapshotGap) marks.push_back(mark);
+    marks.back().kind = std::max(marks.back().kind, mark.kind);
+  }
+  return marks;
+}
+
+void add_fork(std::vector<Mark>& marks, int position) {
+  const auto later = std::ranges::upper_bound(marks, position, {}, &Mark::position);
+  if (later == marks.begin() || position - std::prev(later)->position >= kReuseSlackTokens) {
+    marks.insert(later, {position, MarkKind::kShared});
+  } else if (!is_essential(std::prev(later)->kind)) {
+    std::prev(later)->kind = MarkKind::kShared;
+  }
+}
+
+}  // namespace braid

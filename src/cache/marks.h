@@ -1,0 +1,54 @@
+// Where a prompt's snapshots go: at the places from which a later request is likely to go its own way.
+#pragma once
+
+#include <span>
+#include <vector>
+
+namespace braid {
+
+// A request is promised all that it shares, to within so many tokens.
+inline constexpr int kReuseSlackTokens = 16;
+// No snapshot is taken closer than this after another.
+inline constexpr int kMinSnapshotGap = 8;
+
+// From the least likely to be used.
+enum class MarkKind {
+  kSpare,    // inside a message
+  kMessage,  // where a message starts, for an edit
+  kReply,    // where an answer ended
+  kTip,      // where the conversation is expected to go on
+  kShared,   // where different conversations part
+};
+
+inline bool is_essential(MarkKind kind) { return kind >= MarkKind::kReply; }
+
+struct Mark {
+  int position = 0;  // the tokens before it
+  MarkKind kind = MarkKind::kSpare;
+};
+
+// What the text layer knows of a prompt, in tokens. All is empty for one that is no chat.
+struct PromptShape {
+  struct Message {
+    int index = 0;  // in the request
+    int begin = 0;  // of its own text, without the template's
+    int end = 0;
+  };
+
+  std::vector<Message> messages;  // by position
+  int preamble_tokens = 0;        // the system prompt and the tools
+  int stable_tokens = 0;          // what the next user turn will share with it, or 0 if that is unknown
+  bool has_history = false;       // it holds an earlier answer
+  bool keeps_reply = true;        // the next request may well repeat the answer as it is generated
+
+  // The index of the message that holds the position, or that follows it. There must be one message.
+  int message_at(int position) const;
+};
+
+// Ascending, and all before the prompt's last token.
+std::vector<Mark> choose_marks(const PromptShape& shape, int prompt_tokens);
+
+// Adds a place where sequences part, unless a mark shortly before it can serve.
+void add_fork(std::vector<Mark>& marks, int position);
+
+}  // namespace braid

@@ -1,0 +1,185 @@
+#include "disk/disk_cache.h"
+
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "base/error.h"
+#include "base/log.h"
+#include "base/numbers.h"
+
+namespace braid {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kLeastRunTokens = 256;
+
+int run_tokens_of(const ArenaLayout& layout) {
+  int unit = 1;
+  for (const StateGroup& group : layout.groups) unit = std::lcm(unit, std::max(group.tokens_per_page, 1));
+  return round_up(kLeastRunTokens, unit);
+}
+
+// No tenant can make up tokens that lead to another's files.
+Digest extend(const Digest& before, std::span<const std::byte> more) {
+  std::vector<std::uint8_t> bytes(before.size() + more.size());
+  std::ranges::copy(more, reinterpret_cast<std::byte*>(std::ranges::copy(before, bytes.data()).out));
+  Digest digest;
+  SHA256(bytes.data(), bytes.size(), digest.data());
+  return digest;
+}
+
+void touch(const fs::path& path, DiskFolder::Time time) {
+  std::error_code ignored;
+  fs::last_write_time(path, time, ignored);
+}
+
+}  // namespace
+
+DiskCache::DiskCache(Options options)
+    : options_(std::move(options)),
+      run_tokens_(run_tokens_of(options_.layout)),
+      folder_(options_.folder, options_.limit_bytes, options_.fingerprint),
+      news_{folder_.take_listing()},
+      thread_([this] { run(); }) {}
+
+void DiskCache::start(Transfer transfer) {
+  Job job{std::move(transfer)};
+  const std::uint64_t block_bytes = options_.layout.block_bytes;
+  for (int group = 0; group < std::ssize(job.transfer.blocks); ++group) {
+    if (job.transfer.direction == Transfer::Direction::kRead || !has_partial_page(job.transfer, group)) continue;
+    job.last_pages.resize((group + 1) * block_bytes);
+    std::copy_n(bytes_of(job.transfer.blocks[group].back()), block_bytes, &job.last_pages[group * block_bytes]);
+  }
+  const std::scoped_lock lock(mutex_);
+  jobs_.push_back(std::move(job));
+  has_job_.notify_one();
+}
+
+DiskNews DiskCache::take_news() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(news_, {});
+}
+
+void DiskCache::stop() {
+  if (!thread_.joinable()) return;
+  {
+    const std::scoped_lock lock(mutex_);
+    is_stopping_ = true;
+    has_job_.notify_one();
+  }
+  thread_.join();
+  stopped_at_ = DiskFolder::Time::clock::now();
+}
+
+void DiskCache::write_last(const Transfer& transfer) {
+  Job job{transfer};
+  write(parts_of(job), stopped_at_);
+}
+
+void DiskCache::run() {
+  while (true) {
+    std::unique_lock lock(mutex_);
+    has_job_.wait(lock, [this] { return !jobs_.empty() || is_stopping_; });
+    if (jobs_.empty()) return;
+    Job job = std::move(jobs_.front());
+    jobs_.pop_front();
+    lock.unlock();
+
+    const std::vector<Part> parts = parts_of(job);
+    const bool is_write = job.transfer.direction == Transfer::Direction::kWrite;
+    const bool succeeded = is_write ? write(parts, DiskFolder::Time::clock::now()) : read(parts);
+
+    lock.lock();
+    if (auto listing = folder_.take_listing()) news_.listing = std::move(listing);
+    if (news_.listing && succeeded) news_.listing->push_back(job.transfer.key.hash);
+    news_.outcomes.push_back({job.transfer.id, succeeded});
+    lock.unlock();
+    listener_();
+  }
+}
+
+std::byte* DiskCache::bytes_of(BlockId block) const {
+  return options_.arena + static_cast<std::uint64_t>(block) * options_.layout.block_bytes;
+}
+
+bool DiskCache::has_partial_page(const Transfer& transfer, int group) const {
+  const StateGroup& shape = options_.layout.groups[group];
+  return shape.retention != Retention::kFixed && transfer.key.tokens % shape.tokens_per_page != 0;
+}
+
+// The entry's own file comes last.
+std::vector<DiskCache::Part> DiskCache::parts_of(Job& job) const {
+  const Transfer& transfer = job.transfer;
+  std::vector<Part> parts;
+  Digest digest = extend({}, std::as_bytes(std::span(transfer.salt)));
+  for (int begin = 0; begin <= transfer.key.tokens; begin += run_tokens_) {
+    const int end = std::min(begin + run_tokens_, transfer.key.tokens);
+    const bool is_last = end - begin < run_tokens_;
+    digest = extend(digest, std::as_bytes(std::span(transfer.tokens).subspan(begin, end - begin)));
+    Part part{is_last ? folder_.entry_path(transfer.key) : folder_.pages_path(digest), digest};
+    for (int group = 0; group < std::ssize(transfer.blocks); ++group) {
+      const StateGroup& shape = options_.layout.groups[group];
+      const bool is_fixed = shape.retention == Retention::kFixed;
+      if (is_fixed && !is_last) continue;
+      for (std::int64_t index = is_fixed ? 0 : shape.blocks_for(begin); index < shape.blocks_for(end); ++index) {
+        const bool is_present = !is_fixed && index < transfer.present_tokens / shape.tokens_per_page;
+        part.blocks.push_back(is_present ? nullptr : bytes_of(transfer.blocks[group][index]));
+      }
+      if (is_last && !job.last_pages.empty() && has_partial_page(transfer, group))
+        part.blocks.back() = &job.last_pages[group * options_.layout.block_bytes];
+    }
+    if (is_last || !part.blocks.empty()) parts.push_back(std::move(part));
+  }
+  return parts;
+}
+
+StateFile DiskCache::file_of(const Part& part) const {
+  return {part.path, options_.fingerprint, part.digest, options_.layout.block_bytes, part.blocks};
+}
+
+bool DiskCache::write(const std::vector<Part>& parts, DiskFolder::Time kept_since) try {
+  const DiskFolder::Time now = DiskFolder::Time::clock::now();
+  std::vector<StateFile> missing;
+  std::vector<std::uint64_t> sizes;
+  for (const Part& part : parts) {
+    if (file_of(part).is_there()) {
+      touch(part.path, now);
+    } else {
+      sizes.push_back(missing.emplace_back(file_of(part)).size_bytes());
+    }
+  }
+  if (!folder_.make_room(sizes, kept_since)) return false;
+  DiskFolder::create(options_.folder);  // the user may have removed it
+  for (const StateFile& file : missing) {
+    file.write();
+    touch(file.path, now);
+    has_warned_ = false;
+  }
+  return true;
+} catch (const Error& error) {
+  if (!std::exchange(has_warned_, true)) log(LogLevel::kWarning, "the disk cache loses entries: {}", error.what());
+  return false;
+}
+
+// All that cannot be read is removed, so that it is written afresh.
+bool DiskCache::read(const std::vector<Part>& parts) const {
+  const DiskFolder::Time now = DiskFolder::Time::clock::now();
+  std::error_code ignored;
+  bool is_whole = true;
+  for (const Part& part : parts) {
+    if (std::ranges::none_of(part.blocks, std::identity()) || file_of(part).read()) {
+      touch(part.path, now);
+      continue;
+    }
+    is_whole = false;
+    if (fs::remove(part.path, ignored)) log(LogLevel::kWarning, "{} was damaged, and is removed", part.path.string());
+  }
+  if (!is_whole) fs::remove(parts.back().path, ignored);
+  return is_whole;
+}
+
+}  // namespace braid

@@ -1,0 +1,109 @@
+#include "disk/disk_folder.h"
+
+#include <fmt/ranges.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <charconv>
+#include <chrono>
+#include <utility>
+
+#include "base/error.h"
+#include "base/numbers.h"
+
+namespace braid {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kFilePrefix = "braid-", kEntrySuffix = ".entry", kPagesSuffix = ".pages";
+constexpr std::uint64_t kSectorBytes = 4 * kKiB;
+// It scans the folder whenever it has written this part of its limit, and then frees as much.
+constexpr std::uint64_t kScanDivisor = 16;
+constexpr std::chrono::minutes kDraftLife{10};
+
+struct Found {
+  DiskFolder::Time used;
+  bool is_pages = false;  // an entry goes before the pages that it needs
+  std::string name;
+  std::uint64_t size_bytes = 0;
+
+  auto operator<=>(const Found&) const = default;
+};
+
+std::vector<Found> scan(const fs::path& folder) {
+  std::vector<Found> files;
+  std::error_code error, gone;
+  for (fs::directory_iterator item(folder, error); !error && item != fs::directory_iterator(); item.increment(error)) {
+    const std::string name = item->path().filename();
+    const bool is_draft = name.ends_with(StateFile::kDraftSuffix), is_pages = name.ends_with(kPagesSuffix);
+    if (!name.starts_with(kFilePrefix) || !(is_draft || is_pages || name.ends_with(kEntrySuffix))) continue;
+    const DiskFolder::Time used = item->last_write_time(gone);
+    const std::uint64_t size_bytes = item->file_size(gone);
+    if (gone || (is_draft && DiskFolder::Time::clock::now() - used > kDraftLife && fs::remove(item->path(), gone)))
+      continue;
+    files.push_back({used, is_pages, name, round_up(size_bytes, kSectorBytes)});
+  }
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+void DiskFolder::create(const fs::path& path) {
+  std::error_code ignored;
+  const fs::path folder = (fs::absolute(path) / "").lexically_normal().parent_path();
+  fs::create_directories(folder.parent_path(), ignored);
+  if (mkdir(folder.c_str(), S_IRWXU) == 0) return;
+  const int cause = errno == EEXIST ? ENOTDIR : errno;
+  if (!fs::is_directory(folder, ignored))
+    fail(ErrorKind::kSystem, "--disk-cache: cannot make {}: {}", printable(path.string(), 4096), errno_text(cause));
+}
+
+DiskFolder::DiskFolder(fs::path path, std::uint64_t limit_bytes, std::uint64_t fingerprint)
+    : path_(std::move(path)),
+      limit_bytes_(limit_bytes),
+      prefix_(fmt::format("{}{}-{:016x}-", kFilePrefix, StateFile::kVersion, fingerprint)) {
+  trim(limit_bytes_, Time::max());
+}
+
+fs::path DiskFolder::entry_path(const PrefixKey& key) const {
+  return path_ / fmt::format("{}{:016x}{}", prefix_, key.hash, kEntrySuffix);
+}
+
+fs::path DiskFolder::pages_path(const Digest& digest) const {
+  return path_ / fmt::format("{}{:02x}{}", prefix_, fmt::join(std::span(digest).first<16>(), ""), kPagesSuffix);
+}
+
+bool DiskFolder::make_room(const std::vector<std::uint64_t>& file_bytes, Time kept_since) {
+  std::uint64_t bytes = 0;
+  for (const std::uint64_t size : file_bytes) bytes += round_up(size, kSectorBytes);
+  if (bytes > limit_bytes_) return false;
+  const std::uint64_t slack = limit_bytes_ / kScanDivisor;
+  if (used_bytes_ + bytes > limit_bytes_ || unscanned_bytes_ > slack)
+    trim(limit_bytes_ - std::max(bytes, slack), kept_since);
+  if (used_bytes_ + bytes > limit_bytes_) return false;
+  used_bytes_ += bytes;
+  unscanned_bytes_ += bytes;
+  return true;
+}
+
+std::optional<std::vector<std::uint64_t>> DiskFolder::take_listing() { return std::exchange(listing_, {}); }
+
+void DiskFolder::trim(std::uint64_t most_bytes, Time kept_since) {
+  const std::vector<Found> files = scan(path_);
+  used_bytes_ = unscanned_bytes_ = 0;
+  for (const Found& file : files) used_bytes_ += file.size_bytes;
+  listing_.emplace();
+  for (const Found& file : files) {
+    std::error_code ignored;
+    if (used_bytes_ > most_bytes && file.used < kept_since && fs::remove(path_ / file.name, ignored)) {
+      used_bytes_ -= file.size_bytes;
+    } else if (file.name.starts_with(prefix_) && file.name.ends_with(kEntrySuffix)) {
+      std::from_chars(&file.name[prefix_.size()], &file.name.back(), listing_->emplace_back(), 16);
+    }
+  }
+}
+
+}  // namespace braid

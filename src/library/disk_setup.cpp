@@ -1,0 +1,72 @@
+#include "library/disk_setup.h"
+
+#include <xxhash.h>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/thread_pool.h"
+
+namespace braid {
+namespace {
+
+constexpr std::uint64_t kDefaultDiskBytes = 16 * kGiB;
+// Raise it whenever a change gives states other bits or another order, and probe() would not show it.
+constexpr int kNumericsVersion = 1;
+
+std::uint64_t hash_weights(const Mapping& weights, int threads) {
+  constexpr std::uint64_t kRunBytes = 16 * kMiB;
+  std::vector<std::uint64_t> hashes(divide_up(weights.size_bytes(), kRunBytes));
+  ThreadPool(threads).for_each(static_cast<int>(hashes.size()), [&](int index, int /*thread*/) {
+    const std::uint64_t start = index * kRunBytes;
+    hashes[index] = XXH3_64bits(weights.data() + start, std::min(kRunBytes, weights.size_bytes() - start));
+  });
+  return XXH3_64bits(hashes.data(), std::span(hashes).size_bytes());
+}
+
+// Runs a few tokens, and hashes the states that they leave. So another compiler or math library is noticed too.
+std::uint64_t probe(ModelExecutor& executor) {
+  constexpr int kTokens = 4;
+  const ArenaLayout& layout = executor.layout();
+  StepPlan plan;
+  for (const StateGroup& group : layout.groups) {
+    plan.lists.push_back({static_cast<int>(plan.blocks.size()), static_cast<int>(group.blocks_for(kTokens))});
+    for (int index = 0; index < plan.lists.back().count; ++index)
+      plan.blocks.push_back(static_cast<BlockId>(plan.blocks.size()));
+  }
+  for (int index = 0; index < kTokens; ++index) {
+    plan.tokens = {index % 2};
+    plan.spans = {{.token_count = 1,
+                   .cache_index = index,
+                   .position = index,
+                   .source = index == 0 ? StateSource::kZero : StateSource::kOwn}};
+    executor.run(plan);
+  }
+  return XXH3_64bits(executor.arena().data(), plan.blocks.size() * layout.block_bytes);
+}
+
+}  // namespace
+
+void check_disk_options(const LoadOptions& options) {
+  if (options.disk_cache.empty()) {
+    if (options.disk_cache_bytes) fail(ErrorKind::kInvalidArgument, "--disk-cache-size needs --disk-cache DIR");
+    return;
+  }
+  if (!options.prefix_cache) fail(ErrorKind::kInvalidArgument, "--disk-cache cannot be used with --no-prefix-cache");
+  DiskFolder::create(options.disk_cache);
+}
+
+std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Config& config, ModelExecutor& executor) {
+  const std::string facts =
+      fmt::format("{} {} {} {} {} {}", kNumericsVersion, executor.kernel_set().name, executor.layout().block_bytes,
+                  hash_weights(executor.weights(), executor.threads()), probe(executor), dump_json(config.whole()));
+  const std::uint64_t limit_bytes = options.disk_cache_bytes.value_or(kDefaultDiskBytes);
+  auto disk = std::make_unique<DiskCache>(DiskCache::Options{options.disk_cache, limit_bytes,
+                                                             XXH3_64bits(facts.data(), facts.size()), executor.layout(),
+                                                             executor.arena().data()});
+  log(LogLevel::kInfo, "the disk cache in {} may have {}", printable(options.disk_cache, 4096),
+      format_bytes(limit_bytes));
+  return disk;
+}
+
+}  // namespace braid

@@ -1,0 +1,19 @@
+// Opens the disk cache for one model, under a fingerprint of everything that its states depend on.
+#pragma once
+
+#include <memory>
+
+#include "braid/options.h"
+#include "checkpoint/config.h"
+#include "disk/disk_cache.h"
+#include "executor/model_executor.h"
+
+namespace braid {
+
+// Throws kInvalidArgument if the options contradict each other, or kSystem if the folder cannot be made.
+void check_disk_options(const LoadOptions& options);
+
+// The executor has not run yet, and outlives the result.
+std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Config& config, ModelExecutor& executor);
+
+}  // namespace braid

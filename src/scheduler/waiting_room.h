@@ -1,0 +1,48 @@
+// The sequences that hold no blocks. It finds what they share with those that run, so that it is computed once.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <span>
+
+#include "scheduler/sequence.h"
+
+namespace braid {
+
+class WaitingRoom {
+ public:
+  std::int64_t size() const { return std::ssize(by_due_) + followers_; }
+  // The one that is due first, among those that wait for no leader. Null if there is none.
+  Sequence* first() const { return by_due_.empty() ? nullptr : *by_due_.begin(); }
+
+  // `shares` says whether it could use a snapshot that another takes.
+  void add(Sequence& sequence, bool shares);
+  // False if it was not there.
+  bool remove(Sequence& sequence);
+
+  // Marks each place in the reader's next `count` tokens at which a waiting prompt parts from it.
+  void mark_forks(Sequence& reader, int count) const;
+  // Sets it aside if one of `running` is about to compute much more of its tokens than the `cached_tokens` that it has.
+  bool try_follow(Sequence& sequence, int cached_tokens, std::span<Sequence* const> running);
+  // Those whose tokens the leader has computed wait no longer, and nobody does if it `leaves`.
+  void release_followers(Sequence& leader, bool leaves);
+
+ private:
+  // Equal to all prompts that start with `tokens`.
+  struct Prefix {
+    const std::string& salt;
+    std::span<const TokenId> tokens;
+  };
+  struct ByPrompt {
+    using is_transparent = void;
+    bool operator()(const Sequence* left, const Sequence* right) const;
+    bool operator()(const Sequence* left, const Prefix& right) const;
+    bool operator()(const Prefix& left, const Sequence* right) const;
+  };
+
+  std::set<Sequence*, DueFirst> by_due_;
+  std::set<Sequence*, ByPrompt> by_prompt_;
+  std::int64_t followers_ = 0;
+};
+
+}  // namespace braid
