@@ -31,11 +31,11 @@ MEMORY = {"ample": 600_000, "tight": 28_000}
 NEXT_TURN_TOKENS = 4000
 THINKING_SECONDS = 3
 MIB = 2**20
+NO_THINKING = {"enable_thinking": False}
 
 
 @dataclass
 class Tally:
-    prompt: int = 0
     reusable: int = 0
     reused: int = 0  # of those
     computed: int = 0
@@ -61,9 +61,9 @@ class Bench:
     def ask(self, server: Server, request: Request) -> tuple[float, str, dict[str, Any]]:
         """The seconds to the first token, the reply, and the usage."""
         settings = {"max_tokens": REPLY_TOKENS, "temperature": 0, "logit_bias": {self.reply_token: 100}}
-        first, text, usage = 0.0, "", {}
-        streaming = {"stream_options": {"include_usage": True}}
-        for seconds, event in server.events("/v1/chat/completions", request | settings | streaming):
+        settings |= {"stream_options": {"include_usage": True}, "chat_template_kwargs": NO_THINKING}
+        first, text, usage = 0.0, "", dict[str, Any]()
+        for seconds, event in server.events("/v1/chat/completions", request | settings):
             text += "".join(choice["delta"].get("content") or "" for choice in event["choices"])
             first, usage = first or (seconds if text else 0), event.get("usage") or usage
         return first, text, usage
@@ -74,13 +74,12 @@ class Bench:
         order, seen = random.Random(2), [[-1]]
         while active:
             kind, talk, request = active.pop(order.randrange(len(active)))
-            prompt = self.tokens(request)
+            prompt = self.tokens(request | {"chat_template_kwargs": NO_THINKING})
             reusable = max(shared_tokens(prompt[:-1], earlier) for earlier in seen)
             seconds, text, usage = self.ask(server, request)
             seen.append(prompt + [self.reply_token] * (REPLY_TOKENS - 1))
             cached = usage["prompt_tokens_details"]["cached_tokens"]
             for tally in (tallies[kind], tallies["all"]):
-                tally.prompt += usage["prompt_tokens"]
                 tally.reusable += reusable
                 tally.reused += min(cached, reusable)
                 tally.computed += usage["prompt_tokens"] - cached
@@ -117,8 +116,9 @@ def servers(args: argparse.Namespace, memory_tokens: int) -> Iterator[tuple[Serv
 
 
 def compare_replays(args: argparse.Namespace) -> None:
-    print("| Memory | Workload | Unavoidable | Computed: braid | llama.cpp | Reused: braid | llama.cpp", end="")
-    print(" | Mean first token: braid | llama.cpp |\n" + "| --- " * 9 + "|")
+    titles = ("Computed", "Computed again", "Reused", "Mean first token")
+    print("| Memory | Workload " + "".join(f"| {title}: braid | llama.cpp " for title in titles) + "|")
+    print("| --- " * 10 + "|")
     for name, memory_tokens in MEMORY.items():
         with servers(args, memory_tokens) as (ours, theirs):
             bench = Bench(ours)
@@ -126,7 +126,12 @@ def compare_replays(args: argparse.Namespace) -> None:
             idle = re.findall(r'work="idle"} (\d+)', ours.request("/metrics")[1].decode())[0]
         for kind in sorted(results[0], key=lambda kind: (kind == "all", kind)):
             pair = [tallies[kind] for tallies in results]
-            cells = [name, kind, pair[0].prompt - pair[0].reusable, *[tally.computed for tally in pair]]
+            cells = [
+                name,
+                kind,
+                *[tally.computed for tally in pair],
+                *[tally.reusable - tally.reused for tally in pair],
+            ]
             cells += [f"{tally.reused / tally.reusable:.1%}" for tally in pair]
             cells += [f"{statistics.mean(tally.seconds):.2f} s" for tally in pair]
             print("| " + " | ".join(map(str, cells)) + " |", flush=True)

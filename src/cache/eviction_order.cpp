@@ -52,6 +52,7 @@ std::int64_t EvictionOrder::protected_blocks() const {
 }
 
 EvictionOrder::Standing EvictionOrder::standing_of(MarkKind kind, bool is_proven, int saved_tokens) const {
+  if (kind == MarkKind::kShared) return {is_proven, kUnevictable};  // others may be waiting for it
   return {is_proven && is_essential(kind), worth(kind, saved_tokens, snapshot_blocks_, tick_)};
 }
 
@@ -68,9 +69,9 @@ void EvictionOrder::use(PrefixNode& node, MarkKind kind, bool is_proven) {
   enqueue(node, (is_proven || entry.is_protected) && is_essential(kind));
 }
 
-void EvictionOrder::demote(PrefixNode& node) {
+void EvictionOrder::demote(PrefixNode& node, MarkKind kind) {
   dequeue(node);
-  node.entry->kind = MarkKind::kSpare;
+  node.entry->kind = std::min(node.entry->kind, kind);
   enqueue(node, false);
 }
 
@@ -112,11 +113,17 @@ std::vector<PrefixNode*> EvictionOrder::entries() const {
   return nodes;
 }
 
-// Only a leaf frees its pages.
+// An essential entry cannot count on a lesser one before it, which will go first. Only a leaf frees its pages.
 double EvictionOrder::worth_of(const PrefixNode& node) const {
-  const PrefixNode* const previous = node.previous_entry();
-  return worth(node.entry->kind, node.end - (previous == nullptr ? 0 : previous->end),
-               snapshot_blocks_ + (node.children.empty() ? tree_.page_count(node) : 0), node.entry->used_tick);
+  const PrefixNode* previous = node.previous_entry();
+  while (snapshot_blocks_ > 0 && is_essential(node.entry->kind) && previous != nullptr &&
+         (!is_essential(previous->entry->kind) || previous->entry->is_protected < node.entry->is_protected)) {
+    previous = previous->previous_entry();
+  }
+  const int saved_tokens = node.end - (previous == nullptr ? 0 : previous->end);
+  const bool is_guess = node.entry->kind == MarkKind::kShared && !node.entry->is_protected;
+  return worth(is_guess ? MarkKind::kReply : node.entry->kind, saved_tokens,
+               snapshot_blocks_ + (node.children.empty() ? tree_.pages_for(saved_tokens) : 0), node.entry->used_tick);
 }
 
 void EvictionOrder::enqueue(PrefixNode& node, bool is_protected) {

@@ -35,8 +35,8 @@ class EvictionOrder {
   Standing standing_of(MarkKind kind, bool is_proven, int saved_tokens) const;
   // Queues a new entry, or an old one as if it were new.
   void use(PrefixNode& node, MarkKind kind, bool is_proven);
-  // Of an entry that a longer one has replaced.
-  void demote(PrefixNode& node);
+  // Of an entry that a conversation has left behind.
+  void demote(PrefixNode& node, MarkKind kind);
 
   // The next to go, or null if all that could go stand above `limit`. `spared` comes last.
   PrefixNode* victim(const Standing* limit, const PrefixNode* spared);

@@ -37,6 +37,11 @@ void mark_long_gaps(int prompt_tokens, std::vector<Mark>& marks) {
 
 }  // namespace
 
+int PromptShape::editable_from() const {
+  return messages.empty() ? 0
+                          : messages[messages.size() - std::min<std::size_t>(messages.size(), kEditableMessages)].begin;
+}
+
 int PromptShape::message_at(int position) const {
   const auto found = std::ranges::find_if(messages, [&](const Message& message) { return position <= message.end; });
   return found == messages.end() ? messages.back().index : found->index;

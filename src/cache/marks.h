@@ -15,7 +15,7 @@ inline constexpr int kMinSnapshotGap = 8;
 enum class MarkKind {
   kSpare,    // inside a message
   kMessage,  // where a message starts, for an edit
-  kReply,    // where an answer ended
+  kReply,    // where an answer ended, or where a client may rewrite its tail
   kTip,      // where the conversation is expected to go on
   kShared,   // where different conversations part
 };
@@ -41,6 +41,8 @@ struct PromptShape {
   bool has_history = false;       // it holds an earlier answer
   bool keeps_reply = true;        // the next request may well repeat the answer as it is generated
 
+  // Where the last few messages start, for which an edit is provided.
+  int editable_from() const;
   // The index of the message that holds the position, or that follows it. There must be one message.
   int message_at(int position) const;
 };

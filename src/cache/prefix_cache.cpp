@@ -9,6 +9,8 @@ namespace braid {
 namespace {
 
 constexpr std::size_t kRememberedVictims = 1 << 16;
+// A larger branch is not one conversation's.
+constexpr std::size_t kMostAbandonedNodes = 64;
 // Hit so often, an entry is common ground and no longer one conversation's tip.
 constexpr int kHitsOfShared = 2;
 
@@ -79,6 +81,12 @@ void PrefixCache::explain(Hit& hit, std::span<const TokenId> tokens, int evicted
 
 void PrefixCache::note_hit(Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit, bool replaces_tips) {
   const int token_count = static_cast<int>(tokens.size());
+  if (hit.report.reason == MissReason::kEvicted) tenant.missed_tokens = hit.report.position;
+  if (replaces_tips && tenant.is_conversation && abandon_branch(tenant, tokens)) {
+    // A client that has rewritten its tail is likely to do so again.
+    const auto later = std::ranges::upper_bound(tenant.marks, tenant.editable_from, {}, &Mark::position);
+    if (later != tenant.marks.begin()) std::prev(later)->kind = std::max(std::prev(later)->kind, MarkKind::kReply);
+  }
   if (hit.stored.tokens > 0 && token_count > hit.stored.tokens + kReuseSlackTokens) tenant.is_conversation = true;
   for (PrefixNode* node = tree_.match(tenant.salt, tokens.first(hit.tokens)).node; node != nullptr;
        node = node->parent) {
@@ -93,19 +101,41 @@ void PrefixCache::note_hit(Tenant& tenant, std::span<const TokenId> tokens, cons
     const auto mark = std::ranges::lower_bound(tenant.marks, node->end, {}, &Mark::position);
     const bool is_marked = mark != tenant.marks.end() && mark->position < node->end + kMinSnapshotGap;
     if (is_shared) {
-      if (is_marked || is_reused) order_.use(*node, MarkKind::kShared, is_reused || tenant.is_conversation);
+      if (is_marked || is_reused) order_.use(*node, MarkKind::kShared, is_reused);
     } else if (is_marked) {
       const MarkKind kind = replaces_tips ? mark->kind : std::max(mark->kind, entry.kind);
-      order_.use(*node, kind, is_reused || tenant.is_conversation);
+      order_.use(*node, kind, is_reused || tenant.proves(*mark));
     } else if (replaces_tips && is_tip(entry.kind)) {
-      order_.demote(*node);
+      order_.demote(*node, MarkKind::kSpare);
     }
   }
 }
 
+// A conversation that leaves its own path, as after an edit or a tool loop, seldom comes back to it. A place where
+// others have parted before is common ground, and says nothing about them. True if it was an edit.
+bool PrefixCache::abandon_branch(const Tenant& tenant, std::span<const TokenId> tokens) {
+  const auto [node, matched] = tree_.match(tenant.salt, tokens);
+  if (matched <= tenant.preamble_tokens + kReuseSlackTokens || matched + kReuseSlackTokens >= std::ssize(tokens))
+    return false;
+  const bool is_inside = matched < node->end;
+  const PrefixNode* const fork = is_inside ? node->parent : node;
+  if (matched - fork->end < kReuseSlackTokens && fork->children.size() > 1) return false;
+  std::vector<PrefixNode*> branch;
+  if (is_inside || !node->children.empty()) branch.push_back(is_inside ? node : node->children.begin()->second.get());
+  for (std::size_t index = 0; index < branch.size(); ++index) {
+    if (branch.size() + branch[index]->children.size() > kMostAbandonedNodes) return false;
+    for (const auto& [token, child] : branch[index]->children) branch.push_back(child.get());
+  }
+  const bool leaves_at_tip = fork->entry && is_tip(fork->entry->kind) && matched - fork->end < kReuseSlackTokens;
+  for (PrefixNode* left : branch) {
+    if (left->entry) order_.demote(*left, MarkKind::kMessage);
+  }
+  return !branch.empty() && !leaves_at_tip;
+}
+
 void PrefixCache::add(const Tenant& tenant, std::span<const TokenId> tokens, const BlockLists& blocks, MarkKind kind) {
   PrefixNode& node = tree_.insert(tenant.salt, tokens, blocks);
-  order_.use(node, std::max(kind, node.entry->kind), tenant.is_conversation);
+  order_.use(node, std::max(kind, node.entry->kind), tenant.proves({node.end, kind}));
 }
 
 bool PrefixCache::evict_for(std::int64_t blocks, const EvictionOrder::Standing* limit, const PrefixNode* spared) {

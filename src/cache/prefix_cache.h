@@ -45,6 +45,14 @@ struct Tenant {
   std::vector<Mark> marks;
   std::uint64_t arrival_tick = 0;
   bool is_conversation = false;
+  int preamble_tokens = 0;
+  int editable_from = 0;
+  int missed_tokens = 0;  // where it wanted an entry that had been evicted
+
+  // Whether its entry there is protected. What conversations share must prove itself by being asked for.
+  bool proves(const Mark& mark) const {
+    return mark.position == missed_tokens || (is_conversation && mark.kind != MarkKind::kShared);
+  }
 };
 
 class PrefixCache {
@@ -73,6 +81,7 @@ class PrefixCache {
 
  private:
   void explain(Hit& hit, std::span<const TokenId> tokens, int evicted_tokens) const;
+  bool abandon_branch(const Tenant& tenant, std::span<const TokenId> tokens);
   Transfer write_of(const PrefixNode& node) const;
   void evict(PrefixNode& node, std::int64_t wanted_blocks);
 

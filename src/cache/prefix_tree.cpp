@@ -77,6 +77,12 @@ std::vector<TokenId> PrefixTree::tokens_of(const PrefixNode& node) {
   return tokens;
 }
 
+std::int64_t PrefixTree::pages_for(int tokens) const {
+  std::int64_t count = 0;
+  for (const StateGroup& group : groups_) count += group.blocks_for(tokens) - group.fixed_blocks;
+  return count;
+}
+
 std::int64_t PrefixTree::page_count(const PrefixNode& node) const {
   std::int64_t count = 0;
   for (int group = 0; group < std::ssize(node.blocks); ++group) {

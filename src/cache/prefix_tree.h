@@ -66,7 +66,7 @@ class PrefixTree {
   // The pages of the first `tokens` tokens, of which `node` holds the last, and its snapshot if they end with it.
   BlockLists blocks_at(const PrefixNode& node, int tokens) const;
   static std::vector<TokenId> tokens_of(const PrefixNode& node);
-  std::int64_t page_count(const PrefixNode& node) const;
+  std::int64_t pages_for(int tokens) const;
   // The protected entries' snapshots, and every page that they need.
   std::int64_t protected_blocks() const { return protected_blocks_; }
 
@@ -82,6 +82,7 @@ class PrefixTree {
  private:
   std::vector<BlockId> pages_between(int group, std::span<const BlockId> pages, int first_token, int begin,
                                      int end) const;
+  std::int64_t page_count(const PrefixNode& node) const;
   PrefixNode& split(PrefixNode& lower, int position);
   void merge_into_child(PrefixNode& upper);
   void count_protected(const PrefixNode& node, int sign);

@@ -118,9 +118,8 @@ Room StateCache::reserve_snapshots(BlockTable& table, const Tenant& tenant, int 
   for (auto mark = std::ranges::lower_bound(tenant.marks, begin, {}, &Mark::position);
        mark != tenant.marks.end() && mark->position <= end; ++mark) {
     if (mark->position - last < kMinSnapshotGap) continue;
-    // Others may be waiting for a shared one.
     const EvictionOrder::Standing standing = prefixes_.order().standing_of(
-        mark->kind, tenant.is_conversation || mark->kind == MarkKind::kShared, mark->position - last);
+        mark->kind, tenant.proves(*mark), mark->position - (is_essential(mark->kind) ? 0 : last));
     const Room room = make_room(prefixes_.snapshot_blocks(), &standing, nullptr);
     if (room == Room::kLater && is_essential(mark->kind)) {
       for (const auto& snapshot : std::exchange(table.snapshots_, {}))

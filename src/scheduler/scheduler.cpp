@@ -55,6 +55,7 @@ void Scheduler::read_when_idle(Arrival arrival) {
   // Its own state becomes the entry at its end.
   std::erase_if(added.tenant.marks,
                 [&](const Mark& mark) { return mark.position + kMinSnapshotGap > added.prompt_tokens; });
+  for (Mark& mark : added.tenant.marks) mark.kind = mark.kind == MarkKind::kTip ? MarkKind::kSpare : mark.kind;
 }
 
 void Scheduler::remove(SequenceId sequence) {
@@ -163,8 +164,9 @@ void Scheduler::fill(Sequence& sequence, Arrival arrival) {
   sequence.rows_to_score = arrival.score_prompt ? sequence.prompt_tokens - 1 : 0;
   sequence.arrival = arrivals_++;
   if (!cache_.keeps_prefixes()) return;
-  sequence.tenant = {std::move(arrival.salt), choose_marks(arrival.shape, sequence.prompt_tokens),
-                     cache_.prefixes().order().tick(), arrival.shape.has_history};
+  sequence.tenant = {std::move(arrival.salt),          choose_marks(arrival.shape, sequence.prompt_tokens),
+                     cache_.prefixes().order().tick(), arrival.shape.has_history,
+                     arrival.shape.preamble_tokens,    arrival.shape.editable_from()};
   sequence.reply_kind = arrival.shape.keeps_reply ? MarkKind::kReply : MarkKind::kSpare;
 }
 

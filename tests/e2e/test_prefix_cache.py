@@ -196,3 +196,11 @@ def test_no_arguments_of_an_earlier_call_block_a_chat(start_server, model_with, 
     chat[2]["tool_calls"][0]["function"]["arguments"] = given
     tokens = server.post("/tokenize", messages=chat)["tokens"]
     assert f"read{shown}<|im_end|>" in server.post("/detokenize", tokens=tokens)["prompt"]
+
+
+def test_abandoned_branches_give_way_to_live_conversations(talk_to):
+    talk, edited = talk_to("--cache-memory", "1MiB"), [say("system", "other rules"), *history(4)[1:]]
+    talk.ask(history(1))
+    for number in range(30):
+        talk.ask([*edited[:-1], say("user", number, 400)])
+    talk.ask(history(2))
