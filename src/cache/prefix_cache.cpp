@@ -82,11 +82,7 @@ void PrefixCache::explain(Hit& hit, std::span<const TokenId> tokens, int evicted
 void PrefixCache::note_hit(Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit, bool replaces_tips) {
   const int token_count = static_cast<int>(tokens.size());
   if (hit.report.reason == MissReason::kEvicted) tenant.missed_tokens = hit.report.position;
-  if (replaces_tips && tenant.is_conversation && abandon_branch(tenant, tokens)) {
-    // A client that has rewritten its tail is likely to do so again.
-    const auto later = std::ranges::upper_bound(tenant.marks, tenant.editable_from, {}, &Mark::position);
-    if (later != tenant.marks.begin()) std::prev(later)->kind = std::max(std::prev(later)->kind, MarkKind::kReply);
-  }
+  if (replaces_tips && tenant.is_conversation) note_fork(tenant, tokens);
   if (hit.stored.tokens > 0 && token_count > hit.stored.tokens + kReuseSlackTokens) tenant.is_conversation = true;
   for (PrefixNode* node = tree_.match(tenant.salt, tokens.first(hit.tokens)).node; node != nullptr;
        node = node->parent) {
@@ -111,26 +107,36 @@ void PrefixCache::note_hit(Tenant& tenant, std::span<const TokenId> tokens, cons
   }
 }
 
-// A conversation that leaves its own path, as after an edit or a tool loop, seldom comes back to it. A place where
-// others have parted before is common ground, and says nothing about them. True if it was an edit.
-bool PrefixCache::abandon_branch(const Tenant& tenant, std::span<const TokenId> tokens) {
+void PrefixCache::note_fork(Tenant& tenant, std::span<const TokenId> tokens) {
   const auto [node, matched] = tree_.match(tenant.salt, tokens);
-  if (matched <= tenant.preamble_tokens + kReuseSlackTokens || matched + kReuseSlackTokens >= std::ssize(tokens))
-    return false;
+  if (matched <= tenant.preamble_tokens + kReuseSlackTokens || matched + kMinSnapshotGap >= std::ssize(tokens)) return;
   const bool is_inside = matched < node->end;
-  const PrefixNode* const fork = is_inside ? node->parent : node;
-  if (matched - fork->end < kReuseSlackTokens && fork->children.size() > 1) return false;
-  std::vector<PrefixNode*> branch;
-  if (is_inside || !node->children.empty()) branch.push_back(is_inside ? node : node->children.begin()->second.get());
+  if (!is_inside && node->children.empty()) return;
+  const PrefixNode& fork = is_inside ? *node->parent : *node;
+  const bool is_at_fork = matched - fork.end < kReuseSlackTokens;
+  const bool is_at_tip = is_at_fork && fork.entry && is_tip(fork.entry->kind);
+  if (is_at_fork && fork.children.size() > 1) {
+    // Others have parted here before. If only its question is its own, its history is a set of examples.
+    if (!is_at_tip && matched >= tenant.question_from) tenant.is_conversation = false;
+    return;
+  }
+  abandon(is_inside ? *node : *node->children.begin()->second);
+  // A client that has rewritten its tail is likely to do so again.
+  const auto later = std::ranges::upper_bound(tenant.marks, tenant.editable_from, {}, &Mark::position);
+  if (!is_at_tip && later != tenant.marks.begin())
+    std::prev(later)->kind = std::max(std::prev(later)->kind, MarkKind::kReply);
+}
+
+// A conversation that leaves its own path, as after an edit or a tool loop, seldom comes back to it.
+void PrefixCache::abandon(PrefixNode& top) {
+  std::vector<PrefixNode*> branch{&top};
   for (std::size_t index = 0; index < branch.size(); ++index) {
-    if (branch.size() + branch[index]->children.size() > kMostAbandonedNodes) return false;
+    if (branch.size() + branch[index]->children.size() > kMostAbandonedNodes) return;
     for (const auto& [token, child] : branch[index]->children) branch.push_back(child.get());
   }
-  const bool leaves_at_tip = fork->entry && is_tip(fork->entry->kind) && matched - fork->end < kReuseSlackTokens;
-  for (PrefixNode* left : branch) {
-    if (left->entry) order_.demote(*left, MarkKind::kMessage);
+  for (PrefixNode* node : branch) {
+    if (node->entry) order_.demote(*node, MarkKind::kMessage);
   }
-  return !branch.empty() && !leaves_at_tip;
 }
 
 void PrefixCache::add(const Tenant& tenant, std::span<const TokenId> tokens, const BlockLists& blocks, MarkKind kind) {

@@ -47,6 +47,7 @@ struct Tenant {
   bool is_conversation = false;
   int preamble_tokens = 0;
   int editable_from = 0;
+  int question_from = 0;  // where its last message starts
   int missed_tokens = 0;  // where it wanted an entry that had been evicted
 
   // Whether its entry there is protected. What conversations share must prove itself by being asked for.
@@ -81,7 +82,8 @@ class PrefixCache {
 
  private:
   void explain(Hit& hit, std::span<const TokenId> tokens, int evicted_tokens) const;
-  bool abandon_branch(const Tenant& tenant, std::span<const TokenId> tokens);
+  void note_fork(Tenant& tenant, std::span<const TokenId> tokens);
+  void abandon(PrefixNode& top);
   Transfer write_of(const PrefixNode& node) const;
   void evict(PrefixNode& node, std::int64_t wanted_blocks);
 

@@ -11,6 +11,7 @@ namespace braid {
 namespace {
 
 constexpr int kFreeAheadDivisor = 16;
+constexpr EvictionOrder::Standing kAnyOpen{.worth = std::numeric_limits<double>::max()};
 
 void append_list(StepPlan& plan, std::span<const BlockId> blocks) {
   plan.lists.push_back({static_cast<int>(plan.blocks.size()), static_cast<int>(blocks.size())});
@@ -53,7 +54,7 @@ std::int64_t StateCache::blocks_to_grow(const BlockTable& table, std::int64_t to
 
 // Whole pages are shared. The last page and the snapshot are copied, unless the disk has something longer.
 Room StateCache::start(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit,
-                       bool is_alone) {
+                       Claim claim) {
   const int token_count = static_cast<int>(tokens.size());
   BlockLists held = hit.blocks;
   held.resize(groups_.size());
@@ -64,8 +65,9 @@ Room StateCache::start(BlockTable& table, const Tenant& tenant, std::span<const 
   }
   pool_.hold(held, Holder::kSequence);
   table.last_entry_ = hit.tokens;
-  if (is_alone && needed > available_blocks()) return take_over(table, held, token_count);
-  if (const Room room = make_room(needed, nullptr, hit.node); room != Room::kMade) {
+  if (claim == Claim::kAlone && needed > available_blocks()) return take_over(table, held, token_count);
+  if (const Room room = make_room(needed, claim == Claim::kUnprotected ? &kAnyOpen : nullptr, hit.node);
+      room != Room::kMade) {
     pool_.release(held, Holder::kSequence);
     return room;
   }
@@ -183,7 +185,6 @@ void StateCache::discard(BlockTable& table) {
 
 void StateCache::evict_ahead() {
   // Nothing protected goes for the sake of a need that may never come.
-  constexpr EvictionOrder::Standing kAnyOpen{.worth = std::numeric_limits<double>::max()};
   if (options_.has_disk) prefixes_.evict_for(pool_.total_blocks() / kFreeAheadDivisor, &kAnyOpen, nullptr);
 }
 

@@ -48,6 +48,13 @@ enum class Room {
   kNone,
 };
 
+// What a sequence may take to start.
+enum class Claim {
+  kUnprotected,  // only the room of entries that are not protected
+  kAny,
+  kAlone,  // nothing else runs, so it always finds room, if need be by taking the entry for itself
+};
+
 struct CacheOptions {
   bool keeps_prefixes = true;
   bool has_disk = false;
@@ -81,9 +88,8 @@ class StateCache {
 
   // These change `table` in all groups or in none, and may evict in either case.
 
-  // Gives an empty table the states of the hit, and room for all of `tokens`. One that `is_alone` always finds room, if
-  // need be by taking the entry for itself.
-  Room start(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit, bool is_alone);
+  // Gives an empty table the states of the hit, and room for all of `tokens`.
+  Room start(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit, Claim claim);
   Room grow(BlockTable& table, std::int64_t tokens);
   // Finds room for a snapshot at each mark from `begin` to `end`, as far as each is worth it. Never kNone.
   Room reserve_snapshots(BlockTable& table, const Tenant& tenant, int begin, int end);

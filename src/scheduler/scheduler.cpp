@@ -164,10 +164,15 @@ void Scheduler::fill(Sequence& sequence, Arrival arrival) {
   sequence.rows_to_score = arrival.score_prompt ? sequence.prompt_tokens - 1 : 0;
   sequence.arrival = arrivals_++;
   if (!cache_.keeps_prefixes()) return;
-  sequence.tenant = {std::move(arrival.salt),          choose_marks(arrival.shape, sequence.prompt_tokens),
-                     cache_.prefixes().order().tick(), arrival.shape.has_history,
-                     arrival.shape.preamble_tokens,    arrival.shape.editable_from()};
-  sequence.reply_kind = arrival.shape.keeps_reply ? MarkKind::kReply : MarkKind::kSpare;
+  const PromptShape& shape = arrival.shape;
+  sequence.tenant = {.salt = std::move(arrival.salt),
+                     .marks = choose_marks(shape, sequence.prompt_tokens),
+                     .arrival_tick = cache_.prefixes().order().tick(),
+                     .is_conversation = shape.has_history,
+                     .preamble_tokens = shape.preamble_tokens,
+                     .editable_from = shape.editable_from(),
+                     .question_from = shape.messages.empty() ? 0 : shape.messages.back().begin};
+  sequence.reply_kind = shape.keeps_reply ? MarkKind::kReply : MarkKind::kSpare;
 }
 
 Hit Scheduler::look_up(const Sequence& sequence) const {
@@ -234,9 +239,8 @@ bool Scheduler::has_room_for(const Sequence& newcomer, const Hit& hit) const {
 
 bool Scheduler::start(Sequence& sequence, const Hit& hit) {
   const bool is_request = sequence.id != kIdleSequence;
-  if (cache_.start(sequence.table, sequence.tenant, sequence.tokens, hit, is_request && running_.empty()) !=
-      Room::kMade)
-    return false;
+  const Claim claim = !is_request ? Claim::kUnprotected : running_.empty() ? Claim::kAlone : Claim::kAny;
+  if (cache_.start(sequence.table, sequence.tenant, sequence.tokens, hit, claim) != Room::kMade) return false;
   cache_.prefixes().note_hit(sequence.tenant, sequence.tokens, hit, is_request);
   sequence.computed_tokens = hit.tokens;
   sequence.stored_tokens = hit.stored.tokens;

@@ -14,8 +14,8 @@ TEST(StateCache, ReservesInAllGroupsOrInNone) {
   StateCache cache(kLayout, 7, {});
   const std::vector<TokenId> tokens(16);
   BlockTable first, second;
-  ASSERT_EQ(cache.start(first, {}, tokens, {}, false), Room::kMade);
-  EXPECT_EQ(cache.start(second, {}, tokens, {}, false), Room::kNone);
+  ASSERT_EQ(cache.start(first, {}, tokens, {}, Claim::kAny), Room::kMade);
+  EXPECT_EQ(cache.start(second, {}, tokens, {}, Claim::kAny), Room::kNone);
   EXPECT_EQ(cache.grow(first, 65), Room::kNone);
   EXPECT_EQ(cache.stats().free_blocks, 3);
   EXPECT_EQ(cache.grow(first, 64), Room::kMade);
