@@ -103,7 +103,9 @@ Response metrics_response(const Engine& engine, const std::string& model) {
 
 std::string describe_miss(const CacheReport& report, const PromptShape& shape) {
   const std::string_view words = kReasonWords[static_cast<int>(report.reason)];
-  if (report.reason == MissReason::kNew) return std::string(words);
+  if (report.reason == MissReason::kNew)
+    return report.position < kMinSnapshotGap ? std::string(words)
+                                             : fmt::format("{} from token {}", words, report.position);
   if (report.reason == MissReason::kScoring) return fmt::format("{} token {}", words, report.position);
   if (shape.messages.empty()) return fmt::format("{} at token {}", words, report.position);
   return fmt::format("{} in message {}, at token {}", words, shape.message_at(report.position), report.position);

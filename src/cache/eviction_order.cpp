@@ -33,8 +33,11 @@ bool EvictionOrder::OldestFirst::operator()(const PrefixNode* left, const Prefix
          std::pair(right->entry->used_seconds, right->entry->serial);
 }
 
-EvictionOrder::EvictionOrder(PrefixTree& tree, std::int64_t total_blocks, int snapshot_blocks)
-    : tree_(tree), most_protected_blocks_(total_blocks - total_blocks / 4), snapshot_blocks_(snapshot_blocks) {}
+EvictionOrder::EvictionOrder(PrefixTree& tree, const BlockPool& pool, int snapshot_blocks)
+    : tree_(tree),
+      pool_(pool),
+      most_protected_blocks_(pool.total_blocks() - pool.total_blocks() / 4),
+      snapshot_blocks_(snapshot_blocks) {}
 
 void EvictionOrder::set_time(double now_seconds) {
   constexpr int kMostAtOnce = 256;  // after a long pause, all are due
@@ -43,20 +46,20 @@ void EvictionOrder::set_time(double now_seconds) {
     PrefixNode& oldest = **protected_by_age_.begin();
     if (now_seconds - oldest.entry->used_seconds < kProtectedSeconds) break;
     dequeue(oldest);
-    enqueue(oldest, false);
+    enqueue(oldest, Trust::kNone);
   }
 }
 
 std::int64_t EvictionOrder::protected_blocks() const {
-  return std::min(tree_.protected_blocks(), most_protected_blocks_);
+  return std::min(pool_.resting_protected_blocks(), most_protected_blocks_);
 }
 
-EvictionOrder::Standing EvictionOrder::standing_of(MarkKind kind, bool is_proven, int saved_tokens) const {
-  if (kind == MarkKind::kShared) return {is_proven, kUnevictable};  // others may be waiting for it
-  return {is_proven && is_essential(kind), worth(kind, saved_tokens, snapshot_blocks_, tick_)};
+EvictionOrder::Standing EvictionOrder::standing_of(MarkKind kind, Trust trust, int saved_tokens) const {
+  if (kind == MarkKind::kShared) return {trust, kUnevictable};  // others may be waiting for it
+  return {is_essential(kind) ? trust : Trust::kNone, worth(kind, saved_tokens, snapshot_blocks_, tick_)};
 }
 
-void EvictionOrder::use(PrefixNode& node, MarkKind kind, bool is_proven) {
+void EvictionOrder::use(PrefixNode& node, MarkKind kind, Trust trust) {
   Entry& entry = *node.entry;
   if (entry.serial == 0) {
     entry.serial = ++serials_;
@@ -66,25 +69,27 @@ void EvictionOrder::use(PrefixNode& node, MarkKind kind, bool is_proven) {
   entry.kind = kind;
   entry.used_tick = tick_;
   entry.used_seconds = now_seconds_;
-  enqueue(node, (is_proven || entry.is_protected) && is_essential(kind));
+  enqueue(node, is_essential(kind) ? std::max(trust, entry.trust) : Trust::kNone);
 }
 
 void EvictionOrder::demote(PrefixNode& node, MarkKind kind) {
   dequeue(node);
   node.entry->kind = std::min(node.entry->kind, kind);
-  enqueue(node, false);
+  enqueue(node, Trust::kNone);
 }
 
 PrefixNode* EvictionOrder::victim(const Standing* limit, const PrefixNode* spared) {
-  PrefixNode* const open = least_of(open_, spared);
-  PrefixNode* const guarded = least_of(protected_, spared);
-  const bool takes_guarded =
-      guarded != nullptr && (open == nullptr || (is_overfull() && guarded->entry->worth < open->entry->worth));
-  PrefixNode* const next = takes_guarded ? guarded : open;
-  if (limit == nullptr) return next != nullptr || spared == nullptr ? next : victim(nullptr, nullptr);
-  if (next == nullptr) return nullptr;
-  if (!is_overfull() && limit->is_protected != takes_guarded) return limit->is_protected ? next : nullptr;
-  return next->entry->worth < limit->worth || (limit->is_protected && !takes_guarded) ? next : nullptr;
+  PrefixNode* guarded = least_of(Trust::kClaimed, spared);
+  if (guarded == nullptr) guarded = least_of(Trust::kProven, spared);
+  PrefixNode* next = least_of(Trust::kNone, spared);
+  if (next == nullptr || (guarded != nullptr && is_overfull() && guarded->entry->worth < next->entry->worth))
+    next = guarded;
+  if (next == nullptr) return limit == nullptr && spared != nullptr ? victim(nullptr, nullptr) : nullptr;
+
+  const Entry& entry = *next->entry;
+  if (limit == nullptr || entry.trust < limit->trust) return next;
+  const bool are_peers = entry.trust == limit->trust || (is_overfull() && entry.trust == Trust::kClaimed);
+  return are_peers && entry.worth < limit->worth ? next : nullptr;
 }
 
 void EvictionOrder::erase(PrefixNode& node, bool bequeaths) {
@@ -101,14 +106,15 @@ void EvictionOrder::erase(PrefixNode& node, bool bequeaths) {
     heir.used_tick = gone.used_tick;
     heir.used_seconds = gone.used_seconds;
   }
-  enqueue(*previous, heir.is_protected || (inherits && gone.is_protected));
+  enqueue(*previous, inherits ? std::max(heir.trust, gone.trust) : heir.trust);
 }
 
 std::vector<PrefixNode*> EvictionOrder::entries() const {
-  std::vector<PrefixNode*> nodes(protected_.begin(), protected_.end());
-  nodes.insert(nodes.end(), open_.begin(), open_.end());
+  std::vector<PrefixNode*> nodes;
+  for (const Queue& queue : queues_) nodes.insert(nodes.end(), queue.begin(), queue.end());
   std::ranges::sort(nodes, std::greater(), [](const PrefixNode* node) {
-    return std::tuple(node->entry->is_protected, is_essential(node->entry->kind), node->entry->used_tick, node->end);
+    return std::tuple(node->entry->trust != Trust::kNone, is_essential(node->entry->kind), node->entry->used_tick,
+                      node->end);
   });
   return nodes;
 }
@@ -117,36 +123,37 @@ std::vector<PrefixNode*> EvictionOrder::entries() const {
 double EvictionOrder::worth_of(const PrefixNode& node) const {
   const PrefixNode* previous = node.previous_entry();
   while (snapshot_blocks_ > 0 && is_essential(node.entry->kind) && previous != nullptr &&
-         (!is_essential(previous->entry->kind) || previous->entry->is_protected < node.entry->is_protected)) {
+         (!is_essential(previous->entry->kind) || previous->entry->trust < node.entry->trust)) {
     previous = previous->previous_entry();
   }
   const int saved_tokens = node.end - (previous == nullptr ? 0 : previous->end);
-  const bool is_guess = node.entry->kind == MarkKind::kShared && !node.entry->is_protected;
+  const bool is_guess = node.entry->kind == MarkKind::kShared && node.entry->trust == Trust::kNone;
   return worth(is_guess ? MarkKind::kReply : node.entry->kind, saved_tokens,
                snapshot_blocks_ + (node.children.empty() ? tree_.pages_for(saved_tokens) : 0), node.entry->used_tick);
 }
 
-void EvictionOrder::enqueue(PrefixNode& node, bool is_protected) {
-  tree_.set_protected(node, is_protected);
+void EvictionOrder::enqueue(PrefixNode& node, Trust trust) {
+  tree_.set_trust(node, trust);
   node.entry->worth = worth_of(node);
-  (is_protected ? protected_ : open_).insert(&node);
-  if (is_protected) protected_by_age_.insert(&node);
+  queues_[static_cast<int>(trust)].insert(&node);
+  if (trust != Trust::kNone) protected_by_age_.insert(&node);
 }
 
 void EvictionOrder::dequeue(PrefixNode& node) {
-  (node.entry->is_protected ? protected_ : open_).erase(&node);
+  queues_[static_cast<int>(node.entry->trust)].erase(&node);
   protected_by_age_.erase(&node);
 }
 
 // An entry gains worth when the one before it goes, or when it gets a child. That is only noticed here.
-PrefixNode* EvictionOrder::least_of(Queue& queue, const PrefixNode* spared) {
+PrefixNode* EvictionOrder::least_of(Trust trust, const PrefixNode* spared) {
+  const Queue& queue = queues_[static_cast<int>(trust)];
   while (true) {
     const auto least = std::ranges::find_if(queue, [&](const PrefixNode* node) { return node != spared; });
     if (least == queue.end() || (*least)->entry->worth == kUnevictable) return nullptr;
     PrefixNode& node = **least;
     if (worth_of(node) <= node.entry->worth) return &node;
     dequeue(node);
-    enqueue(node, node.entry->is_protected);
+    enqueue(node, trust);
   }
 }
 

@@ -1,9 +1,10 @@
 // Which entry goes next. Its worth is the work that it is expected to save for each block, and halves as it ages.
 //
-// Entries of conversations, and those that have been hit, are protected: others go first, so that a flood of one-off
+// Trusted entries are protected: those of less trust go first, so that a flood of one-off
 // prompts cannot push them out. That holds while they are recent and leave a share of the arena to the rest.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <set>
 #include <vector>
@@ -16,25 +17,25 @@ class EvictionOrder {
  public:
   // The least that an entry must be to stay when room is made.
   struct Standing {
-    bool is_protected = false;
+    Trust trust = Trust::kNone;
     double worth = 0;
   };
 
-  EvictionOrder(PrefixTree& tree, std::int64_t total_blocks, int snapshot_blocks);
+  EvictionOrder(PrefixTree& tree, const BlockPool& pool, int snapshot_blocks);
 
-  std::int64_t size() const { return std::ssize(open_) + std::ssize(protected_); }
+  std::int64_t size() const { return std::ssize(queues_[0]) + std::ssize(protected_by_age_); }
   std::uint64_t tick() const { return tick_; }
   void count_request() { ++tick_; }
   void set_time(double now_seconds);
-  // Those that a request of no known worth should leave alone, if it can wait.
+  // The available blocks that a request of no known worth should leave alone, if it can wait.
   std::int64_t protected_blocks() const;
   // Whether protected entries have more than their share, and so compete with the others.
-  bool is_overfull() const { return tree_.protected_blocks() > most_protected_blocks_; }
+  bool is_overfull() const { return pool_.protected_blocks() > most_protected_blocks_; }
 
   // Of a new snapshot that lies `saved_tokens` after the one before it.
-  Standing standing_of(MarkKind kind, bool is_proven, int saved_tokens) const;
+  Standing standing_of(MarkKind kind, Trust trust, int saved_tokens) const;
   // Queues a new entry, or an old one as if it were new.
-  void use(PrefixNode& node, MarkKind kind, bool is_proven);
+  void use(PrefixNode& node, MarkKind kind, Trust trust);
   // Of an entry that a conversation has left behind.
   void demote(PrefixNode& node, MarkKind kind);
 
@@ -55,14 +56,15 @@ class EvictionOrder {
   using Queue = std::set<PrefixNode*, LeastWorthFirst>;
 
   double worth_of(const PrefixNode& node) const;
-  void enqueue(PrefixNode& node, bool is_protected);
+  void enqueue(PrefixNode& node, Trust trust);
   void dequeue(PrefixNode& node);
-  PrefixNode* least_of(Queue& queue, const PrefixNode* spared);
+  PrefixNode* least_of(Trust trust, const PrefixNode* spared);
 
   PrefixTree& tree_;
+  const BlockPool& pool_;
   std::int64_t most_protected_blocks_;
   int snapshot_blocks_;
-  Queue open_, protected_;
+  std::array<Queue, 3> queues_;  // by Trust
   std::set<PrefixNode*, OldestFirst> protected_by_age_;
   std::uint64_t tick_ = 0;
   std::uint64_t serials_ = 0;

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <iterator>
+#include <span>
+
+#include "base/numbers.h"
 
 namespace braid {
 namespace {
@@ -11,19 +14,26 @@ constexpr int kEditableMessages = 4;
 constexpr int kUnsettledTokens = 8;
 // Spare marks stand so far from the end of the prompt, and then ever further by this factor.
 constexpr int kFirstSpareDistance = 128, kSpareGrowth = 4;
+// Copying so much is little beside computing a token.
+constexpr std::uint64_t kSpareBytesPerToken = 32 * kKiB;
+constexpr int kMostSpares = 512;
 
 // Each of the last messages gets its start and its end. Before those, the gaps grow with the distance.
 void mark_messages(const PromptShape& shape, int prompt_tokens, std::vector<Mark>& marks) {
   int later = prompt_tokens;
   for (auto message = shape.messages.rbegin(); message != shape.messages.rend(); ++message) {
     const bool is_editable = message - shape.messages.rbegin() < kEditableMessages;
-    if (is_editable && message->end - message->begin > kReuseSlackTokens)
+    // The end of the message before also serves where an edit changes a role, or the template's text before the
+    // content.
+    if (message - shape.messages.rbegin() <= kEditableMessages && message->end - message->begin > kReuseSlackTokens)
       marks.push_back({message->end - kUnsettledTokens, MarkKind::kSpare});
     if (is_editable || message->index == 0 || later - message->begin >= prompt_tokens - later) {
       marks.push_back({message->begin, MarkKind::kMessage});
       later = message->begin;
     }
   }
+  for (const int part : std::span(shape.parts).last(std::min<std::size_t>(shape.parts.size(), kEditableMessages)))
+    marks.push_back({part, MarkKind::kMessage});
 }
 
 void mark_long_gaps(int prompt_tokens, std::vector<Mark>& marks) {
@@ -62,6 +72,22 @@ std::vector<Mark> choose_marks(const PromptShape& shape, int prompt_tokens) {
     marks.back().kind = std::max(marks.back().kind, mark.kind);
   }
   return marks;
+}
+
+void fill_gaps(std::vector<Mark>& marks, int begin, std::uint64_t snapshot_bytes) {
+  if (marks.empty() || snapshot_bytes == 0) return;
+  const int spacing = std::max({kReuseSlackTokens, static_cast<int>(snapshot_bytes / kSpareBytesPerToken),
+                                (marks.back().position - begin) / kMostSpares});
+  std::vector<Mark> filled;
+  for (const Mark& mark : marks) {
+    if (mark.position >= begin + kMinSnapshotGap) {
+      const std::int64_t gap = mark.position - begin, pieces = divide_up<std::int64_t>(gap, spacing);
+      for (int piece = 1; piece < pieces; ++piece) filled.push_back({begin + static_cast<int>(gap * piece / pieces)});
+      begin = mark.position;
+    }
+    filled.push_back(mark);
+  }
+  marks = std::move(filled);
 }
 
 void add_fork(std::vector<Mark>& marks, int position) {

@@ -1,7 +1,7 @@
 // Where a prompt's snapshots go: at the places from which a later request is likely to go its own way.
 #pragma once
 
-#include <span>
+#include <cstdint>
 #include <vector>
 
 namespace braid {
@@ -20,6 +20,7 @@ enum class MarkKind {
   kShared,   // where different conversations part
 };
 
+inline bool is_tip(MarkKind kind) { return kind == MarkKind::kTip || kind == MarkKind::kReply; }
 inline bool is_essential(MarkKind kind) { return kind >= MarkKind::kReply; }
 
 struct Mark {
@@ -38,8 +39,9 @@ struct PromptShape {
   std::vector<Message> messages;  // by position
   int preamble_tokens = 0;        // the system prompt and the tools
   int stable_tokens = 0;          // what the next user turn will share with it, or 0 if that is unknown
-  bool has_history = false;       // it holds an earlier answer
+  bool has_history = false;       // it holds an earlier answer, or offers tools
   bool keeps_reply = true;        // the next request may well repeat the answer as it is generated
+  std::vector<int> parts;         // where each later part of a message's content starts, ascending
 
   // Where the last few messages start, for which an edit is provided.
   int editable_from() const;
@@ -49,6 +51,9 @@ struct PromptShape {
 
 // Ascending, and all before the prompt's last token.
 std::vector<Mark> choose_marks(const PromptShape& shape, int prompt_tokens);
+
+// Fills the gaps from `begin` on with spare marks, as closely as snapshots of that size are cheap beside the tokens.
+void fill_gaps(std::vector<Mark>& marks, int begin, std::uint64_t snapshot_bytes);
 
 // Adds a place where sequences part, unless a mark shortly before it can serve.
 void add_fork(std::vector<Mark>& marks, int position);

@@ -1,6 +1,7 @@
 // The entries that outlive their requests: finding them, adding them, and giving their blocks back.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <span>
@@ -10,6 +11,7 @@
 #include "cache/disk_ledger.h"
 #include "cache/eviction_order.h"
 #include "cache/prefix_tree.h"
+#include "cache/requester.h"
 
 namespace braid {
 
@@ -35,25 +37,12 @@ struct Hit {
   PrefixNode* node = nullptr;  // that holds the last of those
   BlockLists blocks;           // that hold their states
   int matched_tokens = 0;
-  PrefixKey stored;  // a longer prefix that the disk has, if its `tokens` are not 0
+  PrefixKey stored;        // a longer prefix that the disk has, if its `tokens` are not 0
+  int evicted_tokens = 0;  // the longest prefix that is known to have been evicted
   CacheReport report;
-};
 
-// Who asks, as far as it bears on what its entries are worth.
-struct Tenant {
-  std::string salt;
-  std::vector<Mark> marks;
-  std::uint64_t arrival_tick = 0;
-  bool is_conversation = false;
-  int preamble_tokens = 0;
-  int editable_from = 0;
-  int question_from = 0;  // where its last message starts
-  int missed_tokens = 0;  // where it wanted an entry that had been evicted
-
-  // Whether its entry there is protected. What conversations share must prove itself by being asked for.
-  bool proves(const Mark& mark) const {
-    return mark.position == missed_tokens || (is_conversation && mark.kind != MarkKind::kShared);
-  }
+  // How much of it the cache has seen before.
+  int known_tokens() const { return std::max({matched_tokens, stored.tokens, evicted_tokens}); }
 };
 
 class PrefixCache {
@@ -65,15 +54,16 @@ class PrefixCache {
   const EvictionOrder& order() const { return order_; }
   DiskLedger& disk() { return disk_; }
   const DiskLedger& disk() const { return disk_; }
+  std::uint64_t snapshot_bytes() const { return snapshot_bytes_; }
   int snapshot_blocks() const { return snapshot_blocks_; }
   std::int64_t evictions() const { return evictions_; }
 
   // It resumes at `most_tokens` at the latest.
   Hit look_up(const std::string& salt, std::span<const TokenId> tokens, int most_tokens) const;
-  // The tenant has started from the hit, which may be stale. The entries on its way are now worth what its marks say.
-  void note_hit(Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit, bool replaces_tips);
+  // The requester has started from the hit, which may be stale.
+  void note_hit(Requester& requester, std::span<const TokenId> tokens, const Hit& hit);
   // `blocks` has the pages of `tokens`, and the state after them.
-  void add(const Tenant& tenant, std::span<const TokenId> tokens, const BlockLists& blocks, MarkKind kind);
+  void add(const Requester& requester, std::span<const TokenId> tokens, const BlockLists& blocks, MarkKind kind);
 
   // Evicts until so many blocks are free or on their way to the disk. False if what is left stands above `limit`.
   bool evict_for(std::int64_t blocks, const EvictionOrder::Standing* limit, const PrefixNode* spared);
@@ -81,14 +71,13 @@ class PrefixCache {
   void for_each_write(const std::function<void(Transfer)>& visit) const;
 
  private:
-  void explain(Hit& hit, std::span<const TokenId> tokens, int evicted_tokens) const;
-  void note_fork(Tenant& tenant, std::span<const TokenId> tokens);
-  void abandon(PrefixNode& top);
+  void explain(Hit& hit, std::span<const TokenId> tokens) const;
   Transfer write_of(const PrefixNode& node) const;
   void evict(PrefixNode& node, std::int64_t wanted_blocks);
 
   BlockPool& pool_;
   std::vector<StateGroup> groups_;
+  std::uint64_t snapshot_bytes_;
   int snapshot_blocks_;
   bool has_disk_;
   PrefixTree tree_;

@@ -83,14 +83,6 @@ std::int64_t PrefixTree::pages_for(int tokens) const {
   return count;
 }
 
-std::int64_t PrefixTree::page_count(const PrefixNode& node) const {
-  std::int64_t count = 0;
-  for (int group = 0; group < std::ssize(node.blocks); ++group) {
-    if (groups_[group].retention != Retention::kFixed) count += std::ssize(node.blocks[group]);
-  }
-  return count;
-}
-
 PrefixNode& PrefixTree::insert(const std::string& salt, std::span<const TokenId> tokens, const BlockLists& blocks) {
   const auto [root, is_new] = roots_.try_emplace(salt);
   if (is_new) root->second = {.hash = start_hash(salt), .salt = &root->first};
@@ -120,7 +112,7 @@ PrefixNode& PrefixTree::insert(const std::string& salt, std::span<const TokenId>
 }
 
 void PrefixTree::erase(PrefixNode& node) {
-  set_protected(node, false);
+  set_trust(node, Trust::kNone);
   node.entry.reset();
   for (int group = 0; group < std::ssize(groups_); ++group) {
     if (groups_[group].retention == Retention::kFixed)
@@ -153,14 +145,15 @@ void PrefixTree::shorten(PrefixNode& leaf, int end) {
   leaf.hash = extend_hash(leaf.parent->hash, leaf.tokens);
 }
 
-void PrefixTree::set_protected(PrefixNode& node, bool is_protected) {
-  if (std::exchange(node.entry.value().is_protected, is_protected) == is_protected) return;
-  const int sign = is_protected ? 1 : -1;
-  for (const StateGroup& group : groups_) protected_blocks_ += sign * group.fixed_blocks;
+void PrefixTree::set_trust(PrefixNode& node, Trust trust) {
+  const bool was_protected = std::exchange(node.entry.value().trust, trust) != Trust::kNone;
+  if (was_protected == (trust != Trust::kNone)) return;
+  const int sign = was_protected ? -1 : 1;
+  protect(node, true, sign);
   for (PrefixNode* owner = &node; owner != nullptr; owner = owner->parent) {
-    count_protected(*owner, -1);
+    const bool was_needed = owner->protected_entries > 0;
     owner->protected_entries += sign;
-    count_protected(*owner, 1);
+    if (was_needed != (owner->protected_entries > 0)) protect(*owner, false, sign);
   }
 }
 
@@ -222,8 +215,15 @@ void PrefixTree::merge_into_child(PrefixNode& upper) {
   slot = std::move(lower);
 }
 
+// Its snapshot, or else its pages.
+void PrefixTree::protect(const PrefixNode& node, bool snapshot, int by) {
+  for (int group = 0; group < std::ssize(node.blocks); ++group) {
+    if ((groups_[group].retention == Retention::kFixed) == snapshot) pool_.protect(node.blocks[group], by);
+  }
+}
+
 void PrefixTree::count_protected(const PrefixNode& node, int sign) {
-  if (node.protected_entries > 0) protected_blocks_ += sign * page_count(node);
+  if (node.protected_entries > 0) protect(node, false, sign);
 }
 
 }  // namespace braid

@@ -21,10 +21,17 @@ namespace braid {
 // How many tokens the two share from the start.
 int common_prefix(std::span<const TokenId> left, std::span<const TokenId> right);
 
+// How sure it is that somebody will come back. Entries of less trust are evicted first.
+enum class Trust {
+  kNone,
+  kClaimed,  // its request looked like a part of a conversation
+  kProven,   // it, or its conversation, has been asked for again
+};
+
 // A place from which a sequence can go on. Its node has a snapshot of the fixed states, if the model has any.
 struct Entry {
   MarkKind kind = MarkKind::kSpare;
-  bool is_protected = false;
+  Trust trust = Trust::kNone;
   int hits = 0;
   std::uint64_t made_tick = 0;  // ticks count requests
   std::uint64_t used_tick = 0;
@@ -67,8 +74,6 @@ class PrefixTree {
   BlockLists blocks_at(const PrefixNode& node, int tokens) const;
   static std::vector<TokenId> tokens_of(const PrefixNode& node);
   std::int64_t pages_for(int tokens) const;
-  // The protected entries' snapshots, and every page that they need.
-  std::int64_t protected_blocks() const { return protected_blocks_; }
 
   // The node that ends with `tokens`, which are not empty. Unless it had an entry, it gets a blank one. It holds what
   // it lacked of `blocks`: the pages of all the tokens, and a snapshot.
@@ -77,20 +82,20 @@ class PrefixTree {
   void erase(PrefixNode& node);
   // Drops the tokens of a leaf after `end`, which is inside it. Only for a model with no fixed state.
   void shorten(PrefixNode& leaf, int end);
-  void set_protected(PrefixNode& node, bool is_protected);
+  // The pool counts the snapshot of an entry that is trusted at all as protected, and every page that it needs.
+  void set_trust(PrefixNode& node, Trust trust);
 
  private:
   std::vector<BlockId> pages_between(int group, std::span<const BlockId> pages, int first_token, int begin,
                                      int end) const;
-  std::int64_t page_count(const PrefixNode& node) const;
   PrefixNode& split(PrefixNode& lower, int position);
   void merge_into_child(PrefixNode& upper);
+  void protect(const PrefixNode& node, bool snapshot, int by);
   void count_protected(const PrefixNode& node, int sign);
 
   std::vector<StateGroup> groups_;
   BlockPool& pool_;
   std::map<std::string, PrefixNode> roots_;
-  std::int64_t protected_blocks_ = 0;
 };
 
 }  // namespace braid

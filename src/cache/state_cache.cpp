@@ -11,6 +11,7 @@ namespace braid {
 namespace {
 
 constexpr int kFreeAheadDivisor = 16;
+constexpr EvictionOrder::Standing kAnyOther{Trust::kProven, std::numeric_limits<double>::max()};
 constexpr EvictionOrder::Standing kAnyOpen{.worth = std::numeric_limits<double>::max()};
 
 void append_list(StepPlan& plan, std::span<const BlockId> blocks) {
@@ -53,7 +54,7 @@ std::int64_t StateCache::blocks_to_grow(const BlockTable& table, std::int64_t to
 }
 
 // Whole pages are shared. The last page and the snapshot are copied, unless the disk has something longer.
-Room StateCache::start(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit,
+Room StateCache::start(BlockTable& table, const Requester& requester, std::span<const TokenId> tokens, const Hit& hit,
                        Claim claim) {
   const int token_count = static_cast<int>(tokens.size());
   BlockLists held = hit.blocks;
@@ -64,7 +65,7 @@ Room StateCache::start(BlockTable& table, const Tenant& tenant, std::span<const 
     if (hit.stored.tokens > 0) held[group].resize(whole_pages(group, hit.tokens));
   }
   pool_.hold(held, Holder::kSequence);
-  table.last_entry_ = hit.tokens;
+  table.last_entry_ = table.last_essential_ = hit.tokens;
   if (claim == Claim::kAlone && needed > available_blocks()) return take_over(table, held, token_count);
   if (const Room room = make_room(needed, claim == Claim::kUnprotected ? &kAnyOpen : nullptr, hit.node);
       room != Room::kMade) {
@@ -84,7 +85,7 @@ Room StateCache::start(BlockTable& table, const Tenant& tenant, std::span<const 
 
   Transfer read{.direction = Transfer::Direction::kRead,
                 .key = hit.stored,
-                .salt = tenant.salt,
+                .salt = requester.salt,
                 .tokens = {tokens.begin(), tokens.begin() + hit.stored.tokens},
                 .blocks = table.lists_,
                 .present_tokens = hit.tokens};
@@ -102,26 +103,26 @@ Room StateCache::take_over(BlockTable& table, const BlockLists& held, int tokens
     return Room::kLater;
   }
   table.lists_ = held;
-  table.last_entry_ = 0;
+  table.last_entry_ = table.last_essential_ = 0;
   fill(table, tokens);
   return Room::kMade;
 }
 
-Room StateCache::grow(BlockTable& table, std::int64_t tokens) {
+Room StateCache::grow(BlockTable& table, std::int64_t tokens, const PrefixNode* kept) {
   const std::int64_t needed = blocks_to_grow(table, tokens);
   if (needed == 0) return Room::kMade;
-  const Room room = make_room(needed, nullptr, nullptr);
+  const Room room = make_room(needed, kept == nullptr ? nullptr : &kAnyOther, kept);
   if (room == Room::kMade) fill(table, tokens);
   return room;
 }
 
-Room StateCache::reserve_snapshots(BlockTable& table, const Tenant& tenant, int begin, int end) {
+Room StateCache::reserve_snapshots(BlockTable& table, const Requester& requester, int begin, int end) {
   int last = table.last_entry_;
-  for (auto mark = std::ranges::lower_bound(tenant.marks, begin, {}, &Mark::position);
-       mark != tenant.marks.end() && mark->position <= end; ++mark) {
+  for (auto mark = std::ranges::lower_bound(requester.marks, begin, {}, &Mark::position);
+       mark != requester.marks.end() && mark->position <= end; ++mark) {
     if (mark->position - last < kMinSnapshotGap) continue;
     const EvictionOrder::Standing standing = prefixes_.order().standing_of(
-        mark->kind, tenant.proves(*mark), mark->position - (is_essential(mark->kind) ? 0 : last));
+        mark->kind, requester.trust_at(*mark), mark->position - (is_essential(mark->kind) ? 0 : last));
     const Room room = make_room(prefixes_.snapshot_blocks(), &standing, nullptr);
     if (room == Room::kLater && is_essential(mark->kind)) {
       for (const auto& snapshot : std::exchange(table.snapshots_, {}))
@@ -157,22 +158,23 @@ void StateCache::describe(const BlockTable& table, StepPlan& plan) const {
   }
 }
 
-void StateCache::commit(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens) {
+void StateCache::commit(BlockTable& table, const Requester& requester, std::span<const TokenId> tokens) {
   for (const BlockTable::Snapshot& snapshot : table.snapshots_) {
     BlockLists blocks = snapshot.blocks;
     for (int group = 0; group < std::ssize(groups_); ++group) {
       if (groups_[group].retention != Retention::kFixed) blocks[group] = table.lists_[group];
     }
-    prefixes_.add(tenant, tokens.first(snapshot.mark.position), blocks, snapshot.mark.kind);
+    prefixes_.add(requester, tokens.first(snapshot.mark.position), blocks, snapshot.mark.kind);
     table.last_entry_ = snapshot.mark.position;
+    if (is_essential(snapshot.mark.kind)) table.last_essential_ = table.last_entry_;
   }
   release_step(table);
 }
 
-void StateCache::retire(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, MarkKind kind) {
+void StateCache::retire(BlockTable& table, const Requester& requester, std::span<const TokenId> tokens, MarkKind kind) {
   const bool is_whole = !table.is_empty() && table.copies_.empty() && !table.loading_;
-  if (keeps_prefixes() && is_whole && std::ssize(tokens) - table.last_entry_ >= kMinSnapshotGap)
-    prefixes_.add(tenant, tokens, table.lists_, kind);
+  if (keeps_prefixes() && is_whole && std::ssize(tokens) - table.last_essential_ >= kMinSnapshotGap)
+    prefixes_.add(requester, tokens, table.lists_, kind);
   discard(table);
 }
 

@@ -40,6 +40,7 @@ class BlockTable {
   std::optional<TransferId> loading_;
   std::vector<Snapshot> snapshots_;  // of the step under way
   int last_entry_ = 0;               // the position of the last one on its way
+  int last_essential_ = 0;           // and of the last that can be counted on
 };
 
 enum class Room {
@@ -77,6 +78,7 @@ class StateCache {
   StateCache(const ArenaLayout& layout, std::int64_t block_count, CacheOptions options);
 
   bool keeps_prefixes() const { return options_.keeps_prefixes; }
+  bool has_disk() const { return options_.has_disk; }
   PrefixCache& prefixes() { return prefixes_; }
   const PrefixCache& prefixes() const { return prefixes_; }
   CacheStats stats() const;
@@ -89,19 +91,21 @@ class StateCache {
   // These change `table` in all groups or in none, and may evict in either case.
 
   // Gives an empty table the states of the hit, and room for all of `tokens`.
-  Room start(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, const Hit& hit, Claim claim);
-  Room grow(BlockTable& table, std::int64_t tokens);
+  Room start(BlockTable& table, const Requester& requester, std::span<const TokenId> tokens, const Hit& hit,
+             Claim claim);
+  // It does not evict `kept`.
+  Room grow(BlockTable& table, std::int64_t tokens, const PrefixNode* kept = nullptr);
   // Finds room for a snapshot at each mark from `begin` to `end`, as far as each is worth it. Never kNone.
-  Room reserve_snapshots(BlockTable& table, const Tenant& tenant, int begin, int end);
+  Room reserve_snapshots(BlockTable& table, const Requester& requester, int begin, int end);
 
   // Gives the plan's last span its blocks, and the plan the table's copies and snapshots.
   void describe(const BlockTable& table, StepPlan& plan) const;
   // The span has run, and the table holds the states of `tokens`. Its snapshots become entries.
-  void commit(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens);
+  void commit(BlockTable& table, const Requester& requester, std::span<const TokenId> tokens);
   // Its read has succeeded.
   static void finish_loading(BlockTable& table) { table.loading_.reset(); }
   // Empties the table. If it holds the states of `tokens`, those stay as an entry.
-  void retire(BlockTable& table, const Tenant& tenant, std::span<const TokenId> tokens, MarkKind kind);
+  void retire(BlockTable& table, const Requester& requester, std::span<const TokenId> tokens, MarkKind kind);
   void discard(BlockTable& table);
   // With a disk, starts to free blocks before anybody has to wait for them.
   void evict_ahead();

@@ -73,11 +73,14 @@ void DiskCache::stop() {
   }
   thread_.join();
   stopped_at_ = DiskFolder::Time::clock::now();
+  last_time_ = stopped_at_ + std::chrono::milliseconds(50);
 }
 
 void DiskCache::write_last(const Transfer& transfer) {
   Job job{transfer};
-  write(parts_of(job), stopped_at_);
+  // The first is the most valuable, so it must count as the last used.
+  last_time_ = std::max(stopped_at_, last_time_ - std::chrono::microseconds(1));
+  write(parts_of(job), last_time_, stopped_at_);
 }
 
 void DiskCache::run() {
@@ -91,7 +94,8 @@ void DiskCache::run() {
 
     const std::vector<Part> parts = parts_of(job);
     const bool is_write = job.transfer.direction == Transfer::Direction::kWrite;
-    const bool succeeded = is_write ? write(parts, DiskFolder::Time::clock::now()) : read(parts);
+    const DiskFolder::Time now = DiskFolder::Time::clock::now();
+    const bool succeeded = is_write ? write(parts, now, now) : read(parts);
 
     lock.lock();
     if (auto listing = folder_.take_listing()) news_.listing = std::move(listing);
@@ -141,13 +145,13 @@ StateFile DiskCache::file_of(const Part& part) const {
   return {part.path, options_.fingerprint, part.digest, options_.layout.block_bytes, part.blocks};
 }
 
-bool DiskCache::write(const std::vector<Part>& parts, DiskFolder::Time kept_since) try {
-  const DiskFolder::Time now = DiskFolder::Time::clock::now();
+bool DiskCache::write(const std::vector<Part>& parts, DiskFolder::Time now, DiskFolder::Time kept_since) try {
+  std::error_code gone;
   std::vector<StateFile> missing;
   std::vector<std::uint64_t> sizes;
   for (const Part& part : parts) {
     if (file_of(part).is_there()) {
-      touch(part.path, now);
+      touch(part.path, std::max(now, fs::last_write_time(part.path, gone)));
     } else {
       sizes.push_back(missing.emplace_back(file_of(part)).size_bytes());
     }
@@ -160,7 +164,7 @@ bool DiskCache::write(const std::vector<Part>& parts, DiskFolder::Time kept_sinc
     has_warned_ = false;
   }
   return true;
-} catch (const Error& error) {
+} catch (const std::exception& error) {
   if (!std::exchange(has_warned_, true)) log(LogLevel::kWarning, "the disk cache loses entries: {}", error.what());
   return false;
 }

@@ -19,7 +19,7 @@ namespace braid {
 class DiskCache {
  public:
   struct Options {
-    std::filesystem::path folder;  // it exists
+    std::filesystem::path folder;  // absolute
     std::uint64_t limit_bytes = 0;
     std::uint64_t fingerprint = 0;  // of the weights and the numerics
     ArenaLayout layout;
@@ -57,7 +57,7 @@ class DiskCache {
   bool has_partial_page(const Transfer& transfer, int group) const;
   std::vector<Part> parts_of(Job& job) const;
   StateFile file_of(const Part& part) const;
-  bool write(const std::vector<Part>& parts, DiskFolder::Time kept_since);
+  bool write(const std::vector<Part>& parts, DiskFolder::Time now, DiskFolder::Time kept_since);
   bool read(const std::vector<Part>& parts) const;
 
   Options options_;
@@ -66,6 +66,7 @@ class DiskCache {
   std::function<void()> listener_;
   bool has_warned_ = false;  // since the last write that succeeded
   DiskFolder::Time stopped_at_;
+  DiskFolder::Time last_time_;  // that write_last() gave its files
 
   std::mutex mutex_;  // guards the group below
   std::condition_variable has_job_;

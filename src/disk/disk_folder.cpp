@@ -81,9 +81,12 @@ bool DiskFolder::make_room(const std::vector<std::uint64_t>& file_bytes, Time ke
   for (const std::uint64_t size : file_bytes) bytes += round_up(size, kSectorBytes);
   if (bytes > limit_bytes_) return false;
   const std::uint64_t slack = limit_bytes_ / kScanDivisor;
-  if (used_bytes_ + bytes > limit_bytes_ || unscanned_bytes_ > slack)
+  if (kept_since != exhausted_at_ && (used_bytes_ + bytes > limit_bytes_ || unscanned_bytes_ > slack))
     trim(limit_bytes_ - std::max(bytes, slack), kept_since);
-  if (used_bytes_ + bytes > limit_bytes_) return false;
+  if (used_bytes_ + bytes > limit_bytes_) {
+    exhausted_at_ = kept_since;
+    return false;
+  }
   used_bytes_ += bytes;
   unscanned_bytes_ += bytes;
   return true;

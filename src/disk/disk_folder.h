@@ -38,6 +38,7 @@ class DiskFolder {
   std::string prefix_;  // of this model's files
   std::uint64_t used_bytes_ = 0;
   std::uint64_t unscanned_bytes_ = 0;  // of those
+  Time exhausted_at_;                  // nothing from before then was left to remove
   std::optional<std::vector<std::uint64_t>> listing_;
 };
 

@@ -18,7 +18,8 @@ std::size_t stable_bytes(const Json& chat, const std::string& text, const ChatFo
 
 Prompt encode_shaped(const Json& chat, const RenderedChat& rendered, std::size_t stable, const Tokenizer& tokenizer) {
   Prompt prompt{tokenizer.encode(rendered.text, false, rendered.plain)};
-  std::vector<std::size_t> offsets{stable};
+  std::vector<std::size_t> offsets = rendered.parts;
+  offsets.push_back(stable);
   for (const TextRange& message : rendered.messages) offsets.insert(offsets.end(), {message.begin, message.end});
   std::ranges::sort(offsets);
   std::vector<std::size_t> counts = offsets;
@@ -29,6 +30,7 @@ Prompt encode_shaped(const Json& chat, const RenderedChat& rendered, std::size_t
 
   PromptShape& shape = prompt.shape;
   shape.stable_tokens = tokens_before(stable);
+  for (const std::size_t part : rendered.parts) shape.parts.push_back(tokens_before(part));
   const Json& messages = chat.at("messages");
   for (std::size_t index = 0; index < rendered.messages.size(); ++index) {
     const auto has_role = [&](const char* role) {
@@ -52,7 +54,10 @@ Prompt encode_turn(const Json& chat, const RenderedChat& rendered, const ChatFor
   const std::size_t stable = stable_bytes(chat, rendered.text, format);
   Prompt prompt = encode_shaped(chat, rendered, stable, tokenizer);
   // A tool's result goes on from a call as it was generated, also where a user's turn would not.
-  prompt.shape.keeps_reply = stable == 0 || stable == rendered.text.size() || find_member(chat, "tools") != nullptr;
+  const Json* const tools = find_member(chat, "tools");
+  const bool has_tools = tools != nullptr && !tools->empty();
+  prompt.shape.keeps_reply = stable == 0 || stable == rendered.text.size() || has_tools;
+  prompt.shape.has_history |= has_tools;
   return prompt;
 }
 

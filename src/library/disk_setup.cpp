@@ -61,7 +61,7 @@ std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Con
       fmt::format("{} {} {} {} {} {}", kNumericsVersion, executor.kernel_set().name, executor.layout().block_bytes,
                   hash_weights(executor.weights(), executor.threads()), probe(executor), dump_json(config.whole()));
   const std::uint64_t limit_bytes = options.disk_cache_bytes.value_or(kDefaultDiskBytes);
-  auto disk = std::make_unique<DiskCache>(DiskCache::Options{options.disk_cache, limit_bytes,
+  auto disk = std::make_unique<DiskCache>(DiskCache::Options{std::filesystem::absolute(options.disk_cache), limit_bytes,
                                                              XXH3_64bits(facts.data(), facts.size()), executor.layout(),
                                                              executor.arena().data()});
   log(LogLevel::kInfo, "the disk cache in {} may have {}", printable(options.disk_cache, 4096),

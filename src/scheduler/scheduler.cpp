@@ -51,11 +51,12 @@ void Scheduler::read_when_idle(Arrival arrival) {
   arrival.sequence = kIdleSequence;
   Sequence& added = idle_reads_.emplace_back();
   fill(added, std::move(arrival));
-  added.tenant.is_conversation = false;  // a guess earns no protection
+  added.requester.is_idle_read = true;
+  added.requester.trust = Trust::kNone;
   // Its own state becomes the entry at its end.
-  std::erase_if(added.tenant.marks,
+  std::erase_if(added.requester.marks,
                 [&](const Mark& mark) { return mark.position + kMinSnapshotGap > added.prompt_tokens; });
-  for (Mark& mark : added.tenant.marks) mark.kind = mark.kind == MarkKind::kTip ? MarkKind::kSpare : mark.kind;
+  for (Mark& mark : added.requester.marks) mark.kind = mark.kind == MarkKind::kTip ? MarkKind::kSpare : mark.kind;
 }
 
 void Scheduler::remove(SequenceId sequence) {
@@ -117,7 +118,7 @@ void Scheduler::record(const StepResult& result, double elapsed_seconds) {
     Sequence& sequence = span.sequence == kIdleSequence ? idle_reads_.front() : sequences_.at(span.sequence);
     sequence.computed_tokens += span.token_count;
     sequence.scored_rows += span.score_end - span.score_begin;
-    cache_.commit(sequence.table, sequence.tenant, sequence.computed());
+    cache_.commit(sequence.table, sequence.requester, sequence.computed());
     waiting_.release_followers(sequence, false);
     if (span.samples) sequence.tokens.push_back(result.spans[index].sampled.value().token);
     if (sequence.pending_tokens() > 0) continue;
@@ -165,19 +166,19 @@ void Scheduler::fill(Sequence& sequence, Arrival arrival) {
   sequence.arrival = arrivals_++;
   if (!cache_.keeps_prefixes()) return;
   const PromptShape& shape = arrival.shape;
-  sequence.tenant = {.salt = std::move(arrival.salt),
-                     .marks = choose_marks(shape, sequence.prompt_tokens),
-                     .arrival_tick = cache_.prefixes().order().tick(),
-                     .is_conversation = shape.has_history,
-                     .preamble_tokens = shape.preamble_tokens,
-                     .editable_from = shape.editable_from(),
-                     .question_from = shape.messages.empty() ? 0 : shape.messages.back().begin};
+  sequence.requester = {.salt = std::move(arrival.salt),
+                        .marks = choose_marks(shape, sequence.prompt_tokens),
+                        .arrival_tick = cache_.prefixes().order().tick(),
+                        .trust = shape.has_history ? Trust::kClaimed : Trust::kNone,
+                        .preamble_tokens = shape.preamble_tokens,
+                        .editable_from = shape.editable_from(),
+                        .question_from = shape.messages.empty() ? 0 : shape.messages.back().begin};
   sequence.reply_kind = shape.keeps_reply ? MarkKind::kReply : MarkKind::kSpare;
 }
 
 Hit Scheduler::look_up(const Sequence& sequence) const {
   if (!cache_.keeps_prefixes()) return {};
-  return cache_.prefixes().look_up(sequence.tenant.salt, sequence.tokens, sequence.most_cached_tokens());
+  return cache_.prefixes().look_up(sequence.requester.salt, sequence.tokens, sequence.most_cached_tokens());
 }
 
 void Scheduler::enqueue(Sequence& sequence) {
@@ -188,7 +189,7 @@ void Scheduler::enqueue(Sequence& sequence) {
 void Scheduler::stop_running(Sequence& sequence, bool keeps_work) {
   const bool has_answered = sequence.token_count() > sequence.prompt_tokens && !sequence.was_preempted;
   if (keeps_work) {
-    cache_.retire(sequence.table, sequence.tenant, sequence.computed(),
+    cache_.retire(sequence.table, sequence.requester, sequence.computed(),
                   has_answered ? sequence.reply_kind : MarkKind::kTip);
   } else {
     cache_.discard(sequence.table);
@@ -202,9 +203,10 @@ void Scheduler::stop_running(Sequence& sequence, bool keeps_work) {
 // Gives each running sequence room for its newest token, oldest first: at the cost of entries, and then of the
 // youngest sequence, which keeps its tokens and its place in the queue.
 void Scheduler::make_room() {
+  const PrefixNode* fallback = fallback_of_youngest();
   for (std::size_t index = 0; index < running_.size();) {
     Sequence& sequence = *running_[index];
-    if (const Room room = cache_.grow(sequence.table, sequence.token_count()); room != Room::kNone) {
+    if (const Room room = cache_.grow(sequence.table, sequence.token_count(), fallback); room != Room::kNone) {
       sequence.is_stalled = room == Room::kLater;
       ++index;
       continue;
@@ -214,7 +216,25 @@ void Scheduler::make_room() {
     stop_running(youngest, true);
     enqueue(youngest);
     ++preemptions_;
+    fallback = nullptr;
   }
+}
+
+// If not all can finish, the youngest should go while it still has a snapshot of its prompt. Its own state will make
+// the room, and it will read only its answer again. Null if that is not at stake.
+const PrefixNode* Scheduler::fallback_of_youngest() const {
+  if (running_.size() < 2 || cache_.stats().free_blocks >= std::ssize(running_) || cache_.has_disk() ||
+      cache_.prefixes().snapshot_blocks() == 0) {
+    return nullptr;
+  }
+  std::int64_t growth = 0;
+  for (const Sequence* sequence : running_) growth += cache_.blocks_to_grow(sequence->table, sequence->max_tokens);
+  if (growth <= cache_.available_blocks()) return nullptr;
+  const Hit hit = look_up(*running_.back());
+  const std::int64_t pages = cache_.blocks_to_grow({}, hit.tokens) - cache_.prefixes().snapshot_blocks();
+  const bool is_worth_it =
+      hit.tokens > running_.back()->computed_tokens / 2 && pages > cache_.prefixes().snapshot_blocks() / 2;
+  return is_worth_it ? hit.node : nullptr;
 }
 
 // The others go on growing while its prompt is read. If that would push it out again, its work would be wasted.
@@ -233,21 +253,27 @@ bool Scheduler::has_room_for(const Sequence& newcomer, const Hit& hit) const {
   std::int64_t needed = cache_.blocks_to_start(hit, grown(newcomer, headroom_tokens));
   for (const Sequence* other : running_)
     needed += cache_.blocks_to_grow(other->table, grown(*other, reading_steps + headroom_tokens));
-  const bool is_one_off = !newcomer.tenant.is_conversation && hit.report.reason != MissReason::kNone;
+  const bool is_one_off = newcomer.requester.trust == Trust::kNone &&
+                          hit.known_tokens() <= std::max(newcomer.requester.preamble_tokens + kReuseSlackTokens,
+                                                         newcomer.token_count() / 2);
   return needed + (is_one_off ? cache_.prefixes().order().protected_blocks() : 0) <= cache_.available_blocks();
 }
 
 bool Scheduler::start(Sequence& sequence, const Hit& hit) {
   const bool is_request = sequence.id != kIdleSequence;
   const Claim claim = !is_request ? Claim::kUnprotected : running_.empty() ? Claim::kAlone : Claim::kAny;
-  if (cache_.start(sequence.table, sequence.tenant, sequence.tokens, hit, claim) != Room::kMade) return false;
-  cache_.prefixes().note_hit(sequence.tenant, sequence.tokens, hit, is_request);
+  if (cache_.start(sequence.table, sequence.requester, sequence.tokens, hit, claim) != Room::kMade) return false;
+  cache_.prefixes().note_hit(sequence.requester, sequence.tokens, hit);
   sequence.computed_tokens = hit.tokens;
   sequence.stored_tokens = hit.stored.tokens;
   if (sequence.last_step == 0) sequence.report = hit.report;
   sequence.report.cached_tokens = std::min(sequence.report.cached_tokens, hit.report.cached_tokens);
-  if (hit.report.reason == MissReason::kNoSnapshot && hit.matched_tokens < sequence.prompt_tokens)
-    add_fork(sequence.tenant.marks, hit.matched_tokens);
+  std::vector<Mark>& marks = sequence.requester.marks;
+  const int resumed = hit.report.cached_tokens;
+  if (hit.matched_tokens > resumed + kReuseSlackTokens && hit.matched_tokens < sequence.prompt_tokens)
+    add_fork(marks, hit.matched_tokens);
+  fill_gaps(marks, std::max(resumed, sequence.requester.editable_from - 4 * kReuseSlackTokens),
+            cache_.prefixes().snapshot_bytes());
   return true;
 }
 
@@ -338,7 +364,7 @@ int Scheduler::affordable_tokens(const Sequence& sequence, double budget_seconds
 bool Scheduler::try_plan_prefill(Sequence& sequence, int count) {
   waiting_.mark_forks(sequence, count);
   const int begin = sequence.computed_tokens;
-  if (cache_.reserve_snapshots(sequence.table, sequence.tenant, begin, begin + count) != Room::kMade) return false;
+  if (cache_.reserve_snapshots(sequence.table, sequence.requester, begin, begin + count) != Room::kMade) return false;
   plan_span(sequence, count);
   return true;
 }

@@ -75,6 +75,7 @@ class Scheduler {
   void enqueue(Sequence& sequence);
   void stop_running(Sequence& sequence, bool keeps_work);
   void make_room();
+  const PrefixNode* fallback_of_youngest() const;
   bool has_room_for(const Sequence& newcomer, const Hit& hit) const;
   bool start(Sequence& sequence, const Hit& hit);
   bool try_admit(Sequence& sequence, const Hit& hit);

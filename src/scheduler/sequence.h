@@ -29,7 +29,7 @@ struct Sequence {
   std::uint64_t last_step = 0;
   BlockTable table;  // room for all of `tokens` if it runs, and empty if it waits
 
-  Tenant tenant;
+  Requester requester;
   MarkKind reply_kind = MarkKind::kReply;
   CacheReport report;
   int stored_tokens = 0;  // that the read which it waits for will bring

@@ -19,23 +19,24 @@ std::span<const TokenId> start_of(const Sequence& sequence, std::size_t most) {
 }
 
 int shared_tokens(const Sequence& waiting, const Sequence& reader) {
-  if (waiting.tenant.salt != reader.tenant.salt) return 0;
+  if (waiting.requester.salt != reader.requester.salt) return 0;
   return common_prefix(waiting.prompt(), reader.prompt());
 }
 
 }  // namespace
 
 bool WaitingRoom::ByPrompt::operator()(const Sequence* left, const Sequence* right) const {
-  const std::strong_ordering order = compare(left->tenant.salt, left->prompt(), right->tenant.salt, right->prompt());
+  const std::strong_ordering order =
+      compare(left->requester.salt, left->prompt(), right->requester.salt, right->prompt());
   return order == 0 ? left->arrival < right->arrival : order < 0;
 }
 
 bool WaitingRoom::ByPrompt::operator()(const Sequence* left, const Prefix& right) const {
-  return compare(left->tenant.salt, start_of(*left, right.tokens.size()), right.salt, right.tokens) < 0;
+  return compare(left->requester.salt, start_of(*left, right.tokens.size()), right.salt, right.tokens) < 0;
 }
 
 bool WaitingRoom::ByPrompt::operator()(const Prefix& left, const Sequence* right) const {
-  return compare(left.salt, left.tokens, right->tenant.salt, start_of(*right, left.tokens.size())) < 0;
+  return compare(left.salt, left.tokens, right->requester.salt, start_of(*right, left.tokens.size())) < 0;
 }
 
 void WaitingRoom::add(Sequence& sequence, bool shares) {
@@ -58,11 +59,11 @@ bool WaitingRoom::remove(Sequence& sequence) {
 void WaitingRoom::mark_forks(Sequence& reader, int count) const {
   // A token early, since a prompt that ends there must still compute its last token.
   const auto fork_at = [&](int shared) {
-    if (shared - reader.report.cached_tokens > kReuseSlackTokens) add_fork(reader.tenant.marks, shared - 1);
+    if (shared - reader.report.cached_tokens > kReuseSlackTokens) add_fork(reader.requester.marks, shared - 1);
   };
   int depth = std::min(reader.computed_tokens + count + 2, reader.prompt_tokens);
   while (depth > reader.computed_tokens && !by_prompt_.empty()) {
-    const Prefix prefix{reader.tenant.salt, reader.prompt().first(depth)};
+    const Prefix prefix{reader.requester.salt, reader.prompt().first(depth)};
     const auto first = by_prompt_.lower_bound(prefix), last = by_prompt_.upper_bound(prefix);
     if (depth == reader.prompt_tokens && first != last) fork_at(depth);
     depth = std::max(first == by_prompt_.begin() ? 0 : shared_tokens(**std::prev(first), reader),

@@ -122,9 +122,10 @@ RenderedChat ChatFormat::render(const Json& chat, std::span<const Json> more) co
         templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard, variables);
     RenderedChat rendered{text.bytes()};
     rendered.messages.resize(messages.length());
-    for (const auto& [begin, end, origin] : text.foreign()) {
+    for (const auto& [begin, end, origin, part] : text.foreign()) {
       rendered.plain.push_back({begin, end});
       if (origin == jinja::kNoMessage) continue;
+      if (part > 0) rendered.parts.push_back(begin);
       TextRange& message = rendered.messages[origin];
       message = {message.end == 0 ? begin : message.begin, end};
     }

@@ -16,6 +16,7 @@ struct RenderedChat {
   std::string text;
   std::vector<TextRange> plain;     // what came from the request: no special token is matched there
   std::vector<TextRange> messages;  // from the first to the last byte that each gave; empty if it gave none
+  std::vector<std::size_t> parts;   // where each later part of a content starts
 };
 
 // Any number of threads may use one at once.

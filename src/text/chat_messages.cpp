@@ -28,17 +28,18 @@ const std::string& required_text(const Json& object, std::string_view key, const
 }
 
 // Parts are joined with nothing between them, as Qwen's templates join them.
-std::string read_content(const Json& content, const std::string& field) {
-  if (content.is_string()) return content.get<std::string>();
+Text read_content(const Json& content, const std::string& field, int origin) {
+  if (content.is_string()) return {content.get<std::string>(), origin};
   if (!content.is_array()) fail_field(field, "must be a string or a list of parts, found {}", describe(content));
-  std::string text;
+  Text text;
   for (std::size_t index = 0; index < content.size(); ++index) {
     const std::string part = fmt::format("{}[{}]", field, index);
     const std::string& type = required_text(content[index], "type", part);
     if (type != "text" && type != "input_text" && type != "output_text" && type != "refusal") {
       fail_field(part + ".type", "must be \"text\", found \"{}\"", printable(type));
     }
-    text += required_text(content[index], type == "refusal" ? type : "text", part);
+    text +=
+        Text(required_text(content[index], type == "refusal" ? type : "text", part), origin, static_cast<int>(index));
   }
   return text;
 }
@@ -86,7 +87,7 @@ Value read_message(const Json& message, int origin) {
   dict.set("role", Text(role == "developer" ? "system" : role));
   const Json* content = find_member(message, "content");
   if (content == nullptr && role != "assistant") fail_field(field + ".content", "is required");
-  dict.set("content", Text(content == nullptr ? "" : read_content(*content, field + ".content"), origin));
+  dict.set("content", content == nullptr ? Text() : read_content(*content, field + ".content", origin));
   for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
     if (find_member(message, key) != nullptr) required_text(message, key, field);
   }

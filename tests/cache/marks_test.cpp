@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <span>
 
 namespace braid::test {
 namespace {
@@ -21,6 +22,20 @@ TEST(Marks, TheLastMessagesEachGetOneAndEarlierOnesThinOut) {
         message.begin - std::prev(std::ranges::upper_bound(marks, message.begin, {}, &Mark::position))->position;
     EXPECT_LE(lost, message.index >= kMessages - 4 ? 0 : 2 * (kTokens - message.begin)) << message.index;
   }
+}
+
+TEST(Marks, GapsAreFilledOnlyAsCloselyAsSnapshotsAreCheap) {
+  const std::vector<Mark> ends{{100}, {2000}};
+  std::vector<Mark> cheap = ends, dear = ends;
+  fill_gaps(cheap, 100, 1 << 18);
+  fill_gaps(dear, 100, 20 << 20);
+  EXPECT_EQ(cheap.size(), 120);
+  EXPECT_EQ(dear.size(), 4);
+}
+
+TEST(Marks, ALaterPartOfAMessageGetsOne) {
+  const std::vector<Mark> marks = choose_marks({.messages = {{0, 3, 2000}}, .parts = {1700}}, 2010);
+  EXPECT_EQ(std::ranges::count(marks, 1700, &Mark::position), 1);
 }
 
 }  // namespace

@@ -51,13 +51,13 @@ TEST(PrefixTree, GivesEveryBlockBackInWhateverOrderItsEntriesGo) {
     PrefixNode& node = tree.insert("", tokens, blocks);
     pool.release(blocks, Holder::kSequence);
     ASSERT_EQ(PrefixTree::tokens_of(node), tokens);
-    tree.set_protected(node, random() % 2 == 0);
+    tree.set_trust(node, static_cast<Trust>(random() % 3));
     if (std::ranges::count(nodes, &node) == 0) nodes.push_back(&node);
   }
   std::ranges::shuffle(nodes, random);
   for (PrefixNode* node : nodes) tree.erase(*node);
   EXPECT_EQ(pool.free_blocks(), pool.total_blocks());
-  EXPECT_EQ(tree.protected_blocks(), 0);
+  EXPECT_EQ(pool.protected_blocks() + pool.resting_protected_blocks(), 0);
 }
 
 }  // namespace

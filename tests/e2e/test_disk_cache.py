@@ -2,12 +2,13 @@
 
 import os
 import resource
+import shutil
 import stat
 
 import pytest
 
 from checkpoints import editing, editing_tensors
-from conversations import Talk, history, metrics, wait_for
+from conversations import Talk, history, metrics, say, wait_for
 
 ANY = 10**6
 
@@ -155,3 +156,24 @@ def test_two_servers_share_a_folder(restart):
 def test_options_that_cannot_work_are_refused(run, models, flags, words):
     result = run("generate", models / "llama", "a", *flags)
     assert (result.returncode, words in result.stderr) == (1, True)
+
+
+def test_the_newest_conversations_outlast_restarts_in_a_small_folder(restart):
+    chats = [
+        [say("system", number), say("user", "first"), say("assistant", "ok"), say("user", "next")]
+        for number in range(14)
+    ]
+    for batch in (chats[:12], chats[12:], chats[10:12]):
+        talk = restart("--cache-memory", "64MiB", "--disk-cache-size", "1MiB")
+        for chat in batch:
+            talk.ask(chat, loses=16 if batch == chats[10:12] else ANY)
+
+
+def test_a_relative_folder_may_lose_the_working_directory(start_server, model_with, tmp_path, monkeypatch):
+    (tmp_path / "here").mkdir()
+    monkeypatch.chdir(tmp_path / "here")
+    server = start_server(model_with(), "--disk-cache", "states", "--cache-memory", "1MiB")
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(tmp_path / "here")
+    flood(server, 20)
+    assert any((tmp_path / "here" / "states").iterdir())

@@ -143,12 +143,12 @@ def test_the_log_and_the_metrics_say_why_a_request_missed(talk_to):
     talk.ask(chat)
     talk.ask(chat)
     talk.ask([*chat[:3], say("user", "edited")])
-    long = [say("user", "document", 900)]
+    long = [say("user", "document", 900), *history(3)[2:]]
     talk.ask(long)
-    talk.ask([{"role": "user", "content": long[0]["content"][:600] + "?" * 99}], loses=10**6)
+    talk.ask([{"role": "user", "content": long[0]["content"][:300] + "?" * 99}], loses=10**6)
     talk.server.complete(prompt=[1] * (talk.server.post("/tokenize", prompt="a")["max_model_len"] - 1), max_tokens=1)
     talk.ask(long, loses=10**6)
-    talk.server.wait_for_log("miss: evicted in message 0")
+    talk.server.wait_for_log("miss: evicted in message 6")
     lines = re.findall(r"chat/completions 200, \d+ \+ 12 tokens, (.*?), [\d.]+ s", talk.server.log.read_text())
     assert [re.sub(r"\d+ cached|, at token \d+", "", line) for line in lines[:5]] == [
         " (miss: new)",
@@ -204,3 +204,27 @@ def test_abandoned_branches_give_way_to_live_conversations(talk_to):
     for number in range(30):
         talk.ask([*edited[:-1], say("user", number, 400)])
     talk.ask(history(2))
+
+
+@pytest.mark.parametrize("back", [1, 2, 3, 4])
+def test_where_snapshots_are_small_any_word_of_the_last_messages_can_be_edited(talk_to, back):
+    talk = talk_to()
+    for place in range(0, 300, 37):
+        chat = [
+            say("system", f"{place} rules"),
+            *(say(role, role, 300) for role in ["user", "assistant"] * 3),
+            say("user", 1, 300),
+        ]
+        talk.ask(chat)
+        text = chat[-back]["content"]
+        chat[-back]["content"] = text[:place] + "#" + text[place:]
+        talk.ask(chat)
+
+
+def test_a_flood_of_prompts_with_histories_does_not_push_out_a_conversation_that_has_returned(talk_to):
+    talk = talk_to("--cache-memory", "1MiB")
+    talk.ask(history(1))
+    talk.ask(history(2))
+    for number in range(100):
+        talk.server.post("/v1/chat/completions", messages=[say("system", number), *history(2)[1:]], max_tokens=1)
+    talk.ask(history(3))

@@ -24,7 +24,11 @@ std::int64_t total_rows(const Rig& rig) {
 // For each kind of model: both kinds of state, pages alone, and a fixed state alone.
 class Reuse : public testing::TestWithParam<int> {
  protected:
-  static ArenaLayout layout() { return fake_layout(GetParam() != 2, GetParam() == 1 ? 0 : 8); }
+  static ArenaLayout layout() {
+    ArenaLayout result = fake_layout(GetParam() != 2, GetParam() == 1 ? 0 : 8);
+    if (GetParam() != 1) result.groups.back().declared_bytes = 20 << 20;  // so that spare snapshots are rare
+    return result;
+  }
 };
 
 TEST_P(Reuse, ARepeatAndAContinuationSkipWhatTheyShareAtEveryLength) {
@@ -138,6 +142,25 @@ TEST(Preemption, KeepsThePagesThatNobodyNeedsOrAllOnTheDisk) {
     EXPECT_GT(rig.stats().preemptions, 0);
     EXPECT_LE(rig.history(younger).rows, has_disk ? 399 : 520);
   }
+}
+
+TEST(Preemption, ComesWhileThePromptsSnapshotIsStillThere) {
+  const ArenaLayout layout = fake_layout(true, 40);
+  Rig rig({.layout = layout, .block_count = 2 * layout.blocks_for(1000) + 40 + 10});
+  rig.add(1000, 500);
+  const SequenceId younger = rig.add(1000, 500);
+  rig.drain();
+  EXPECT_GT(rig.stats().preemptions, 0);
+  EXPECT_LT(rig.history(younger).rows, 1700);
+}
+
+TEST(Admission, AConversationThatRunsDoesNotShutOutASmallRequest) {
+  Rig rig({.block_count = fake_layout().blocks_for(2000)});
+  rig.add({text(1, 1200), 500, 500, false, {.has_history = true}});
+  for (int step = 0; step < 30; ++step) rig.step();
+  const SequenceId small = rig.add(15, 1);
+  rig.step();
+  EXPECT_EQ(rig.history(small).ends, 1);
 }
 
 TEST(Eviction, OfTwoAsOldTheOneThatSavesLessForItsBlocksGoesFirst) {

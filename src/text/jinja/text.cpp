@@ -35,16 +35,17 @@ std::string map_case(std::string_view text, bool upper) {
 
 Text::Text(std::string bytes) : bytes_(std::move(bytes)) { check_size(size()); }
 
-Text::Text(std::string bytes, int origin) : Text(std::move(bytes)) {
-  if (!bytes_.empty()) foreign_.push_back({0, size(), origin});
+Text::Text(std::string bytes, int origin, int part) : Text(std::move(bytes)) {
+  if (!bytes_.empty()) foreign_.push_back({0, size(), origin, part});
 }
 
 Text& Text::operator+=(const Text& more) {
   for (const Range& range : more.foreign_) {
-    if (!foreign_.empty() && foreign_.back().end == size() + range.begin && foreign_.back().origin == range.origin) {
+    if (!foreign_.empty() && foreign_.back().end == size() + range.begin && foreign_.back().origin == range.origin &&
+        foreign_.back().part == range.part) {
       foreign_.back().end = size() + range.end;
     } else {
-      foreign_.push_back({size() + range.begin, size() + range.end, range.origin});
+      foreign_.push_back({size() + range.begin, size() + range.end, range.origin, range.part});
     }
   }
   return *this += more.bytes_;
@@ -60,7 +61,8 @@ Text Text::slice(std::size_t begin, std::size_t end) const {
   Text part(bytes_.substr(begin, end - begin));
   auto range = std::ranges::upper_bound(foreign_, begin, {}, &Range::end);
   for (; begin < end && range != foreign_.end() && range->begin < end; ++range) {
-    part.foreign_.push_back({std::max(range->begin, begin) - begin, std::min(range->end, end) - begin, range->origin});
+    part.foreign_.push_back(
+        {std::max(range->begin, begin) - begin, std::min(range->end, end) - begin, range->origin, range->part});
   }
   return part;
 }

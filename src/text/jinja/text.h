@@ -18,12 +18,13 @@ class Text {
     std::size_t begin;
     std::size_t end;
     int origin;
+    int part;  // of the message's content
   };
 
   Text() = default;
   explicit Text(std::string bytes);
   // All foreign. `origin` is the index of a message, or kNoMessage.
-  Text(std::string bytes, int origin);
+  Text(std::string bytes, int origin, int part = 0);
 
   const std::string& bytes() const { return bytes_; }
   std::size_t size() const { return bytes_.size(); }
