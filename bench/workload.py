@@ -9,7 +9,8 @@ Message = dict[str, Any]
 Request = dict[str, Any]
 Conversation = Generator[Request, str, None]
 
-WORDS = "the of and to in is that it for as with was on be by at this have from or one had not but what all".split()
+COMMON = "the of and to in is that it for as with was on be by at this have from or one had not but what all"
+WORDS = COMMON.split()
 
 
 class Writer:

@@ -113,7 +113,7 @@ class HubModel {
 
   // A file's own name needs no list, which a mirror may not offer.
   std::vector<std::string> remote_gguf(Client& client) const {
-    const std::vector<std::string> named = choose_gguf({id_.gguf}, id_.gguf);
+    std::vector<std::string> named = choose_gguf({id_.gguf}, id_.gguf);
     if (!named.empty() && client.look_up(id_.revision, named.front(), retries_).file) return named;
     const std::vector<std::string> names = client.list_files(id_.revision, retries_);
     std::vector<std::string> parts = choose_gguf(names, id_.gguf);

@@ -11,7 +11,7 @@
 namespace braid::kernels {
 
 template <class Set>
-struct Avx2Base {
+struct Avx2Base {  // NOLINT(bugprone-crtp-constructor-accessibility): all of it is static
   using Floats = __m256;
   using Integers = __m256i;
   using Words = std::uint32_t __attribute__((vector_size(32)));
