@@ -15,10 +15,11 @@ namespace {
 constexpr int kConversations = 10000, kWaiting = 1000, kSteps = 20000;
 constexpr int kPreambleTokens = 1000, kHistoryTokens = 1000, kTurnTokens = 50, kAnswerTokens = 64;
 constexpr std::int64_t kBlocks = 3'200'000;
+const ArenaLayout kLayout{196608, {{Retention::kEveryToken, 12288, 16, 0}, {Retention::kFixed, 20201472, 0, 103}}};
 
 class Load {
  public:
-  Load() : scheduler_({1, {{Retention::kEveryToken, 1, 16, 0}, {Retention::kFixed, 1, 0, 103}}}, kBlocks, 512) {}
+  Load() : scheduler_(kLayout, kBlocks, 512) {}
 
   void fill() {
     for (int index = 0; index < kConversations; ++index) {

@@ -47,11 +47,11 @@ Mapping::~Mapping() {
   if (data_ != nullptr) munmap(data_, size_bytes_);
 }
 
-void Mapping::populate() const {
-  if (data_ == nullptr || madvise(data_, size_bytes_, kPopulateWrite) == 0) return;
-  if (errno != EINVAL) fail(ErrorKind::kSystem, "cannot allocate {}: {}", format_bytes(size_bytes_), errno_text(errno));
+void Mapping::populate(std::uint64_t first_byte, std::uint64_t bytes) const {
+  if (data_ == nullptr || madvise(data_ + first_byte, bytes, kPopulateWrite) == 0) return;
+  if (errno != EINVAL) fail(ErrorKind::kSystem, "cannot allocate {}: {}", format_bytes(bytes), errno_text(errno));
   // Before Linux 5.14: a write that leaves the byte as it is, whoever else writes it.
-  for (std::uint64_t offset = 0; offset < size_bytes_; offset += kPageBytes) {
+  for (std::uint64_t offset = first_byte; offset < first_byte + bytes; offset += kPageBytes) {
     auto expected = std::byte{0};
     std::atomic_ref(data_[offset]).compare_exchange_strong(expected, expected);
   }

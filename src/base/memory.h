@@ -25,7 +25,8 @@ class Mapping {
   std::uint64_t size_bytes() const { return size_bytes_; }
 
   // Backs every page with memory and changes no byte, so other threads may be using it meanwhile.
-  void populate() const;
+  void populate() const { populate(0, size_bytes_); }
+  void populate(std::uint64_t first_byte, std::uint64_t bytes) const;  // from the start of a page
 
  private:
   std::byte* data_ = nullptr;

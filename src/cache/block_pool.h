@@ -41,7 +41,7 @@ class BlockPool {
     int protections = 0;
 
     bool is_live() const { return holds[static_cast<int>(Holder::kSequence)] > 0; }
-    bool is_free() const { return holds == std::array<int, 3>{}; }
+    bool is_free() const { return (holds[0] | holds[1] | holds[2]) == 0; }
   };
 
   void change(BlockId block, Holder holder, int by);

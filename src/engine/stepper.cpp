@@ -14,6 +14,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+// What a turn takes anew: its own state and its snapshots.
+constexpr int kTurnStates = 6, kTurnTokens = 1024;
+
 double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 // A sequence's id is its submission's, and then its choice's index as a last digit in base kMaxChoices.
@@ -28,6 +31,7 @@ Stepper::Stepper(const EngineParts& parts, std::function<void()> on_disk_news)
                  {parts.keeps_prefixes, parts.disk != nullptr}),
       executor_(*parts.executor),
       disk_(parts.disk.get()),
+      turn_blocks_(kTurnStates * parts.layout.blocks_for(kTurnTokens / kTurnStates)),
       tokenizer_(parts.tokenizer),
       eos_tokens_(parts.defaults.eos_tokens) {
   if (disk_ == nullptr) return;
@@ -59,7 +63,10 @@ void Stepper::cancel_all() {
 }
 
 bool Stepper::step() {
-  if (scheduler_.idle()) return false;
+  if (scheduler_.idle()) {
+    const SchedulerStats stats = scheduler_.stats();
+    return stats.entries > 0 && executor_.prepare_blocks(stats.total_blocks - stats.free_blocks + turn_blocks_);
+  }
   const StepPlan& plan = scheduler_.plan(seconds_since({}));
   for (Transfer& transfer : scheduler_.take_transfers()) disk_->start(std::move(transfer));
   if (plan.spans.empty()) return !scheduler_.waits_for_disk();

@@ -80,6 +80,7 @@ class Stepper {
   Scheduler scheduler_;
   Executor& executor_;
   DiskCache* disk_;
+  std::int64_t turn_blocks_;  // made ready while idle
   const Tokenizer& tokenizer_;
   std::vector<TokenId> eos_tokens_;
   std::unordered_map<SubmissionId, Job> jobs_;

@@ -1,6 +1,9 @@
 #include "executor/model_executor.h"
 
 #include <algorithm>
+#include <utility>
+
+#include "base/error.h"
 
 namespace braid {
 
@@ -58,6 +61,20 @@ StepResult ModelExecutor::run(const StepPlan& plan) {
     }
   }
   return result;
+}
+
+// The first touch of memory can cost more than the step that fills it.
+bool ModelExecutor::prepare_blocks(std::int64_t count) {
+  constexpr std::uint64_t kSliceBytes = 4 * kMiB;
+  const std::uint64_t wanted_bytes = std::min(count * layout_.block_bytes, arena_.size_bytes());
+  if (prepared_bytes_ >= wanted_bytes) return false;
+  const std::uint64_t bytes = std::min(kSliceBytes, arena_.size_bytes() - prepared_bytes_);
+  try {
+    arena_.populate(std::exchange(prepared_bytes_, prepared_bytes_ + bytes), bytes);
+  } catch (const Error&) {
+    return false;  // it is only an economy
+  }
+  return prepared_bytes_ < wanted_bytes;
 }
 
 void ModelExecutor::list_readings(const StepPlan& plan) {

@@ -30,6 +30,7 @@ class ModelExecutor final : public Executor {
   void open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) override;
   void close(SequenceId sequence) override;
   StepResult run(const StepPlan& plan) override;
+  bool prepare_blocks(std::int64_t count) override;
 
   // Any thread may populate it, also during a step.
   const Mapping& arena() const { return arena_; }
@@ -55,6 +56,7 @@ class ModelExecutor final : public Executor {
   ThreadPool pool_;
   Mapping weights_;
   Mapping arena_;
+  std::uint64_t prepared_bytes_ = 0;  // of the arena
   Workspace workspace_;
   ForwardPass forward_;
   std::vector<SamplingScratch> sampling_scratch_;  // for each thread

@@ -19,6 +19,10 @@ class Executor {
 
   // If it throws, the states of the plan's sequences are lost, and those of all others are intact.
   virtual StepResult run(const StepPlan& plan) = 0;
+
+  // The first so many blocks will soon be used. Does a few milliseconds of what that takes, and is true if more is
+  // left.
+  virtual bool prepare_blocks(std::int64_t /*count*/) { return false; }
 };
 
 }  // namespace braid

@@ -34,6 +34,7 @@ struct Sequence {
   CacheReport report;
   int stored_tokens = 0;  // that the read which it waits for will bring
 
+  std::vector<std::uint64_t> prompt_hashes;  // of ever longer prefixes, for the waiting room
   // It waits until `leader` has computed so many tokens, which they share.
   Sequence* leader = nullptr;
   int awaited_tokens = 0;

@@ -2,46 +2,57 @@
 
 #include <compare>
 #include <iterator>
+#include <limits>
+#include <ranges>
 #include <utility>
+
+#include "cache/prefix_hash.h"
 
 namespace braid {
 namespace {
 
-std::strong_ordering compare(const std::string& left_salt, std::span<const TokenId> left, const std::string& right_salt,
-                             std::span<const TokenId> right) {
-  if (left_salt != right_salt) return left_salt <=> right_salt;
-  const std::size_t same = common_prefix(left, right);
-  return same < std::min(left.size(), right.size()) ? left[same] <=> right[same] : left.size() <=> right.size();
+constexpr int kHashedTokens = 64;
+
+int shared_tokens(const Sequence& left, const Sequence& right) {
+  if (left.requester.salt != right.requester.salt) return 0;
+  const auto runs = std::views::iota(std::size_t{0}, std::min(left.prompt_hashes.size(), right.prompt_hashes.size()));
+  const auto is_same = [&](std::size_t run) { return left.prompt_hashes[run] == right.prompt_hashes[run]; };
+  const int same = kHashedTokens * static_cast<int>(std::ranges::partition_point(runs, is_same) - runs.begin());
+  return same + common_prefix(left.prompt().subspan(same), right.prompt().subspan(same));
 }
 
-std::span<const TokenId> start_of(const Sequence& sequence, std::size_t most) {
-  return sequence.prompt().first(std::min(most, sequence.prompt().size()));
-}
-
-int shared_tokens(const Sequence& waiting, const Sequence& reader) {
-  if (waiting.requester.salt != reader.requester.salt) return 0;
-  return common_prefix(waiting.prompt(), reader.prompt());
+// Of the first `most` tokens of each.
+std::strong_ordering compare(const Sequence& left, const Sequence& right, int most) {
+  if (left.requester.salt != right.requester.salt) return left.requester.salt <=> right.requester.salt;
+  const int same = shared_tokens(left, right);
+  if (same >= most) return std::strong_ordering::equal;
+  if (same == std::min(left.prompt_tokens, right.prompt_tokens)) return left.prompt_tokens <=> right.prompt_tokens;
+  return left.tokens[same] <=> right.tokens[same];
 }
 
 }  // namespace
 
 bool WaitingRoom::ByPrompt::operator()(const Sequence* left, const Sequence* right) const {
-  const std::strong_ordering order =
-      compare(left->requester.salt, left->prompt(), right->requester.salt, right->prompt());
+  const std::strong_ordering order = compare(*left, *right, std::numeric_limits<int>::max());
   return order == 0 ? left->arrival < right->arrival : order < 0;
 }
 
 bool WaitingRoom::ByPrompt::operator()(const Sequence* left, const Prefix& right) const {
-  return compare(left->requester.salt, start_of(*left, right.tokens.size()), right.salt, right.tokens) < 0;
+  return compare(*left, right.of, right.tokens) < 0;
 }
 
 bool WaitingRoom::ByPrompt::operator()(const Prefix& left, const Sequence* right) const {
-  return compare(left.salt, left.tokens, right->requester.salt, start_of(*right, left.tokens.size())) < 0;
+  return compare(left.of, *right, left.tokens) < 0;
 }
 
 void WaitingRoom::add(Sequence& sequence, bool shares) {
+  std::vector<std::uint64_t>& hashes = sequence.prompt_hashes;
+  while ((std::ssize(hashes) + 1) * kHashedTokens <= sequence.prompt_tokens) {
+    hashes.push_back(extend_hash(hashes.empty() ? 0 : hashes.back(),
+                                 sequence.prompt().subspan(hashes.size() * kHashedTokens, kHashedTokens)));
+  }
   by_due_.insert(&sequence);
-  if (shares) by_prompt_.insert(&sequence);
+  if (shares) places_[&sequence] = by_prompt_.insert(&sequence).first;
 }
 
 bool WaitingRoom::remove(Sequence& sequence) {
@@ -51,7 +62,7 @@ bool WaitingRoom::remove(Sequence& sequence) {
   } else if (by_due_.erase(&sequence) == 0) {
     return false;
   }
-  by_prompt_.erase(&sequence);
+  if (const auto place = places_.extract(&sequence)) by_prompt_.erase(place.mapped());
   return true;
 }
 
@@ -63,11 +74,12 @@ void WaitingRoom::mark_forks(Sequence& reader, int count) const {
   };
   int depth = std::min(reader.computed_tokens + count + 2, reader.prompt_tokens);
   while (depth > reader.computed_tokens && !by_prompt_.empty()) {
-    const Prefix prefix{reader.requester.salt, reader.prompt().first(depth)};
+    const Prefix prefix{reader, depth};
     const auto first = by_prompt_.lower_bound(prefix), last = by_prompt_.upper_bound(prefix);
     if (depth == reader.prompt_tokens && first != last) fork_at(depth);
     depth = std::max(first == by_prompt_.begin() ? 0 : shared_tokens(**std::prev(first), reader),
                      last == by_prompt_.end() ? 0 : shared_tokens(**last, reader));
+    depth = std::min(depth, prefix.tokens - 1);
     if (depth > reader.computed_tokens) fork_at(depth);
   }
 }

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <set>
 #include <span>
+#include <unordered_map>
 
 #include "scheduler/sequence.h"
 
@@ -28,10 +29,10 @@ class WaitingRoom {
   void release_followers(Sequence& leader, bool leaves);
 
  private:
-  // Equal to all prompts that start with `tokens`.
+  // Equal to all prompts that start with so many tokens of this one.
   struct Prefix {
-    const std::string& salt;
-    std::span<const TokenId> tokens;
+    const Sequence& of;
+    int tokens;
   };
   struct ByPrompt {
     using is_transparent = void;
@@ -42,6 +43,8 @@ class WaitingRoom {
 
   std::set<Sequence*, DueFirst> by_due_;
   std::set<Sequence*, ByPrompt> by_prompt_;
+  // Prompts are compared by hashes. If two collide, that must not keep one from being erased.
+  std::unordered_map<const Sequence*, std::set<Sequence*, ByPrompt>::iterator> places_;
   std::int64_t followers_ = 0;
 };
 
