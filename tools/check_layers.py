@@ -13,6 +13,7 @@ LIBRARIES = {
     "CLI": "CLI11::CLI11",
     "boost": "Boost::headers",
     "curl": "CURL::libcurl",
+    "editline": "PkgConfig::libedit",
     "fmt": "fmt::fmt",
     "nlohmann": "nlohmann_json::nlohmann_json",
     "openssl": "OpenSSL::Crypto",
@@ -20,6 +21,7 @@ LIBRARIES = {
     "simdjson": "simdjson::simdjson",
     "spdlog": "spdlog::spdlog",
     "utf8proc": "PkgConfig::utf8proc",
+    "xgrammar": "xgrammar",
     "xxhash": "PkgConfig::xxhash",
 }
 SYSTEM_FOLDERS = {"arpa", "asm", "linux", "net", "netinet", "sys"}

@@ -1,65 +1,44 @@
-// One generation in flight: the engine's output on one side, and the bytes of a reply on the other.
+// A request in flight, as its connection sees it.
 #pragma once
 
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
+#include <variant>
 
-#include "api/generation.h"
 #include "api/response.h"
-#include "engine/engine.h"
 
 namespace braid::api {
 
-// So many choices of one request are in the engine at once, so that a long list of prompts shuts nobody out.
-inline constexpr int kWindowChoices = 64;
-// The most logprobs that one request may ask for over its prompts.
-inline constexpr std::int64_t kMaxPromptLogprobs = 1 << 21;
+// Called on any thread when there may be something to do. It does not block, and may be called late.
+using Notify = std::function<void()>;
 
 // One thread uses it at a time. Destroying it cancels what is unfinished.
 class Exchange {
  public:
-  // Checks every prompt, and submits the first few. `notify` is called on the step loop's thread when poll() has
-  // something to do: once, until the next poll().
-  Exchange(Engine& engine, Generation generation, std::function<void()> notify);
-  Exchange(const Exchange&) = delete;
-  Exchange& operator=(const Exchange&) = delete;
-  ~Exchange();
+  virtual ~Exchange() = default;
 
-  bool streams() const { return streams_; }
-  // Whether poll() may take long, because one part can hold the logprobs of a whole prompt.
-  bool is_heavy() const { return streams_ && options_.prompt_logprobs.has_value(); }
+  virtual bool streams() const = 0;
+  // Whether poll() may take long.
+  virtual bool is_heavy() const { return false; }
   // Takes in what has arrived. Returns the events to send, if it streams.
-  std::string poll();
-  bool finished() const { return unfinished_choices_ == 0 || failure_; }
+  virtual std::string poll() = 0;
+  // An event that says nothing, for a stream that has been silent.
+  virtual std::string keep_alive() = 0;
+  virtual bool finished() const = 0;
   // Once it has finished, if it does not stream.
-  Response whole();
-  // For the log: "120 + 16 tokens, 96 cached", and why no more was.
-  std::string summary() const;
+  virtual Response whole() { return {}; }
+  // For the log.
+  virtual std::string summary() const { return {}; }
+};
 
- private:
-  struct Mailbox;
+struct Postponed;
+using Outcome = std::variant<Response, std::unique_ptr<Exchange>, Postponed>;
 
-  void submit_more();
-  void cancel();
-
-  Engine& engine_;
-  std::vector<Prompt> prompts_;
-  PromptShape shape_;  // of the first
-  std::shared_ptr<const Json> chat_;
-  std::string reply_;  // the text of the first choice of a chat
-  SamplingOptions options_;
-  bool streams_;
-  std::unique_ptr<ReplyFormat> format_;
-  std::shared_ptr<Mailbox> mailbox_;
-  std::vector<SubmissionId> submissions_;
-  std::vector<Output> choices_;  // if it does not stream
-  int unfinished_choices_;
-  bool opened_ = false;
-  std::optional<Error> failure_;
-  Usage usage_;
+// A request that waits for a model or a grammar, without holding a thread.
+struct Postponed {
+  std::function<bool()> is_ready;
+  std::function<Outcome()> resume;  // may take long
 };
 
 }  // namespace braid::api

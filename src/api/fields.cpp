@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <limits>
 
 #include "base/error.h"
 #include "base/json.h"
@@ -11,20 +10,9 @@
 namespace braid::api {
 namespace {
 
-// Some clients write every number with a fraction.
-bool is_whole(const Json& value) { return value.is_number() && value.get<double>() == std::floor(value.get<double>()); }
-
-template <class Predicate>
-const Json* typed_member(const Json& object, std::string_view key, Predicate has_type, std::string_view type) {
-  const Json* value = find_member(object, key);
-  if (value != nullptr && !std::invoke(has_type, *value))
-    fail_field(key, "must be {}, found {}", type, describe(*value));
-  return value;
-}
-
 std::optional<std::uint64_t> read_seed(const Json& object) {
-  const Json* seed = typed_member(object, "seed", is_whole, "a whole number");
-  if (seed == nullptr) return std::nullopt;
+  if (!read_integer(object, "seed")) return std::nullopt;
+  const Json* seed = find_member(object, "seed");
   if (seed->is_number_unsigned()) return seed->get<std::uint64_t>();
   if (seed->is_number_float() && std::abs(seed->get<double>()) >= 0x1p63)
     fail_field("seed", "must fit 64 bits, found {}", describe(*seed));
@@ -46,16 +34,18 @@ std::map<TokenId, float> to_logit_bias(const Json& object) {
   return biases;
 }
 
-std::vector<std::string> to_stop_strings(const Json& stop) {
-  if (stop.is_string()) return {stop.get<std::string>()};
-  if (!stop.is_array() || !std::all_of(stop.begin(), stop.end(), std::mem_fn(&Json::is_string))) {
-    fail_field("stop", "must be a string or a list of strings, found {}",
-               stop.is_array() ? "a list with something else" : describe(stop));
-  }
-  return stop.get<std::vector<std::string>>();
-}
-
 }  // namespace
+
+std::optional<std::vector<std::string>> read_stop_strings(const Json& object, std::string_view key) {
+  const Json* stop = find_member(object, key);
+  if (stop == nullptr) return std::nullopt;
+  if (stop->is_string()) return std::vector{stop->get<std::string>()};
+  if (!stop->is_array() || !std::all_of(stop->begin(), stop->end(), std::mem_fn(&Json::is_string))) {
+    fail_field(key, "must be a string or a list of strings, found {}",
+               stop->is_array() ? "a list with something else" : describe(*stop));
+  }
+  return stop->get<std::vector<std::string>>();
+}
 
 Json parse_object(std::string_view text) {
   Json value = parse_json(text);
@@ -63,30 +53,16 @@ Json parse_object(std::string_view text) {
   return value;
 }
 
-std::optional<bool> read_flag(const Json& object, std::string_view key) {
-  const Json* value = typed_member(object, key, &Json::is_boolean, "true or false");
-  return value == nullptr ? std::nullopt : std::optional(value->get<bool>());
-}
-
-std::optional<int> read_integer(const Json& object, std::string_view key) {
-  const Json* value = typed_member(object, key, is_whole, "a whole number");
-  if (value == nullptr) return std::nullopt;
-  return static_cast<int>(
-      std::clamp<double>(value->get<double>(), std::numeric_limits<int>::min(), std::numeric_limits<int>::max()));
-}
-
-std::optional<float> read_number(const Json& object, std::string_view key) {
-  const Json* value = typed_member(object, key, &Json::is_number, "a number");
-  return value == nullptr ? std::nullopt : std::optional(value->get<float>());
-}
-
-std::optional<std::string> read_text(const Json& object, std::string_view key) {
-  const Json* value = typed_member(object, key, &Json::is_string, "a string");
-  return value == nullptr ? std::nullopt : std::optional(value->get<std::string>());
-}
-
-const Json* read_object(const Json& object, std::string_view key) {
-  return typed_member(object, key, &Json::is_object, "an object");
+void unpack_reasoning(Json& chat) {
+  const Json* given = read_object(chat, "reasoning");
+  if (given == nullptr) return;
+  const Json reasoning = *given;
+  const auto adopt = [&](const char* key, const auto& value) {
+    if (value && find_member(chat, key) == nullptr) chat[key] = *value;
+  };
+  adopt("reasoning_effort", read_text(reasoning, "effort", "reasoning"));
+  adopt("enable_thinking", read_flag(reasoning, "enabled", "reasoning"));
+  adopt("thinking_budget", read_integer(reasoning, "max_tokens", "reasoning"));
 }
 
 std::vector<TokenId> to_tokens(const Json& list, std::string_view field, int vocab_size) {
@@ -106,7 +82,7 @@ SamplingOptions read_sampling_options(const Json& object, SamplingOptions option
   const auto take = []<class Value>(std::optional<Value>& setting, std::optional<Value> given) {
     if (given) setting = given;
   };
-  for (const char* key : {"max_new_tokens", "max_tokens", "max_completion_tokens"}) {
+  for (const char* key : {"max_new_tokens", "max_output_tokens", "max_tokens", "max_completion_tokens"}) {
     take(options.max_new_tokens, read_integer(object, key));
     if (read_integer(object, key).value_or(0) < 0)
       fail_field(key, "must not be negative, found {}", describe(object[key]));
@@ -123,7 +99,7 @@ SamplingOptions read_sampling_options(const Json& object, SamplingOptions option
   options.cache_salt = read_text(object, "cache_salt").value_or(options.cache_salt);
   options.n = read_integer(object, "n").value_or(options.n);
   if (const Json* biases = read_object(object, "logit_bias")) options.logit_bias = to_logit_bias(*biases);
-  if (const Json* stop = find_member(object, "stop")) options.stop = to_stop_strings(*stop);
+  options.stop = read_stop_strings(object, "stop").value_or(options.stop);
   return options;
 }
 

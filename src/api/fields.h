@@ -1,4 +1,4 @@
-// Typed members of a request's JSON object. Null means absent. A wrong type throws kInvalidArgument, with the field.
+// The fields that every request shares. Null means absent. A wrong one throws kInvalidArgument, with its name.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/json_fwd.h"
+#include "base/json_fields.h"
 #include "braid/options.h"
 
 namespace braid::api {
@@ -14,11 +14,10 @@ namespace braid::api {
 // Throws unless `text` is JSON, and an object.
 Json parse_object(std::string_view text);
 
-std::optional<bool> read_flag(const Json& object, std::string_view key);
-std::optional<int> read_integer(const Json& object, std::string_view key);  // beyond int, the nearest int
-std::optional<float> read_number(const Json& object, std::string_view key);
-std::optional<std::string> read_text(const Json& object, std::string_view key);
-const Json* read_object(const Json& object, std::string_view key);
+std::optional<std::vector<std::string>> read_stop_strings(const Json& object, std::string_view key);
+
+// Rewrites `reasoning`, which is how Responses and OpenRouter say it, as a chat completion's fields.
+void unpack_reasoning(Json& chat);
 
 // A list of ids that are all inside the vocabulary.
 std::vector<TokenId> to_tokens(const Json& list, std::string_view field, int vocab_size);

@@ -98,7 +98,7 @@ Response metrics_response(const Engine& engine, const std::string& model) {
   page.family("vllm:num_requests_running", "gauge", "Choices in the batch.").sample(stats.running, "model_name", model);
   page.family("vllm:kv_cache_usage_perc", "gauge", "The share of the arena that running requests hold, from 0 to 1.")
       .sample(static_cast<double>(stats.live_blocks) / static_cast<double>(stats.total_blocks), "model_name", model);
-  return {.body = page.take(), .content_type = "text/plain; version=0.0.4; charset=utf-8"};
+  return {.body = page.take(), .content_type = kMetricsType};
 }
 
 std::string describe_miss(const CacheReport& report, const PromptShape& shape) {

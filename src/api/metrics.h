@@ -8,6 +8,8 @@
 
 namespace braid::api {
 
+inline constexpr std::string_view kMetricsType = "text/plain; version=0.0.4; charset=utf-8";
+
 Response metrics_response(const Engine& engine, const std::string& model);
 
 // "diverged in message 3, at token 412". The report has a reason.

@@ -1,15 +1,16 @@
-// OpenAI's requests, checked and translated. Both throw kInvalidArgument or kPromptTooLong.
+// OpenAI's requests, checked and translated. All throw kInvalidArgument or kPromptTooLong.
 #pragma once
 
 #include "api/generation.h"
-#include "engine/engine.h"
 
 namespace braid::api {
 
 // The most choices of one request, over all of its prompts.
 inline constexpr int kMaxRequestChoices = 16384;
 
-Generation read_chat_completion(const Json& body, const Engine& engine, const std::string& model);
-Generation read_text_completion(const Json& body, const Engine& engine, const std::string& model);
+// Each may take `body` apart.
+Generation read_chat_completion(Json& body, const Context& context);
+Generation read_text_completion(Json& body, const Context& context);
+Generation read_response_request(Json& body, const Context& context);
 
 }  // namespace braid::api

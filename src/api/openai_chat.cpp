@@ -1,5 +1,6 @@
 // /v1/chat/completions
 #include "api/fields.h"
+#include "api/foreign_chat.h"
 #include "api/openai.h"
 #include "api/openai_reply.h"
 #include "base/error.h"
@@ -9,35 +10,78 @@ namespace {
 
 class ChatReply final : public OpenAiReply {
  public:
-  ChatReply(const Json& body, const Generation& generation, const std::string& model, const Tokenizer& tokenizer)
-      : OpenAiReply(body, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}, model, tokenizer),
-        choices_(generation.options.n),
-        has_logprobs_(generation.options.logprobs.has_value()) {
+  ChatReply(const Json& body, const Context& context)
+      : OpenAiReply(body, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}, context),
+        reasoning_field_(context.settings.reasoning_field) {}
+
+  void prepare(const Generation& generation) {
+    choices_.resize(generation.options.n);
+    has_logprobs_ = generation.options.logprobs.has_value();
     if (returns_token_ids_) prompt_ = generation.prompts.front().tokens;
   }
 
-  std::string opening() override {
+  std::string opening(const Usage& /*usage*/) override {
     std::string events;
-    for (int index = 0; index < choices_; ++index) {
-      Json first{{"index", index},
-                 {"delta", {{"role", "assistant"}, {"content", ""}}},
-                 {"logprobs", nullptr},
-                 {"finish_reason", nullptr}};
-      if (returns_token_ids_) first["token_ids"] = Json::array();
-      Json data = chunk(Json::array({std::move(first)}));
+    for (std::size_t index = 0; index < choices_.size(); ++index) {
+      Json data = bare_chunk(index, {{"role", "assistant"}, {"content", ""}});
       if (index == 0) complete_whole(data);
-      events += event(data);
+      events += data_event(data);
     }
     return events;
   }
 
+  // Some clients take no comment for a sign of life, and others stumble over one.
+  std::string keep_alive() override {
+    return data_event(
+        bare_chunk(std::ranges::find(choices_, false, &Choice::is_finished) - choices_.begin(), Json::object()));
+  }
+
  private:
-  Json choice(const Output& output, bool is_whole) override {
+  struct Choice {
+    int calls = 0;
+    bool is_finished = false;
+  };
+
+  Json bare_chunk(std::size_t index, Json delta) const {
+    Json own{{"index", index}, {"delta", std::move(delta)}, {"logprobs", nullptr}, {"finish_reason", nullptr}};
+    if (returns_token_ids_) own["token_ids"] = Json::array();
+    return chunk(Json::array({std::move(own)}));
+  }
+
+  // A call's id and name are sent once, since clients join what is repeated.
+  Json delta(const Part& part, bool is_whole) {
+    Choice& own = choices_[part.index];
+    own.is_finished = part.finish_reason.has_value();
+    Json delta = Json::object(), calls = Json::array();
+    for (const auto& [kind, text] : part.pieces) {
+      if (kind == PieceKind::kReasoning) delta[reasoning_field_] = text;
+      if (kind == PieceKind::kCall) {
+        calls.push_back(function_call("call_" + random_id(), text, ""));
+        if (!is_whole) calls.back()["index"] = own.calls;
+        ++own.calls;
+      }
+      if (kind != PieceKind::kArguments) continue;
+      if (calls.empty()) calls.push_back({{"index", own.calls - 1}});
+      calls.back()["function"]["arguments"] = text;
+    }
+    if (!part.text.empty()) delta["content"] = part.text;
+    if (!calls.empty()) delta["tool_calls"] = std::move(calls);
+    return delta;
+  }
+
+  const char* finish_reason(const Part& part) const override {
+    const bool has_called = part.finish_reason == FinishReason::kStop && choices_[part.index].calls > 0;
+    return has_called ? "tool_calls" : OpenAiReply::finish_reason(part);
+  }
+
+  Json choice(const Part& output, bool is_whole) override {
     Json data{{"index", output.index}};
     if (is_whole) {
-      data["message"] = {{"role", "assistant"}, {"content", output.text}, {"refusal", nullptr}};
+      data["message"] = {
+          {"role", "assistant"}, {"content", has_call(output.pieces) ? Json() : Json("")}, {"refusal", nullptr}};
+      data["message"].update(delta(output, true));
     } else {
-      data["delta"] = {{"content", output.text}};
+      data["delta"] = delta(output, false);
     }
     data["logprobs"] = nullptr;
     if (!has_logprobs_) return data;
@@ -64,8 +108,9 @@ class ChatReply final : public OpenAiReply {
             {"bytes", std::vector<std::uint8_t>(bytes.begin(), bytes.end())}};
   }
 
-  int choices_;
-  bool has_logprobs_;
+  std::string reasoning_field_;
+  std::vector<Choice> choices_;
+  bool has_logprobs_ = false;
   std::vector<TokenId> prompt_;
 };
 
@@ -80,20 +125,13 @@ std::optional<int> read_logprobs(const Json& body) {
 
 }  // namespace
 
-Generation read_chat_completion(const Json& body, const Engine& engine, const std::string& model) {
-  Generation generation = read_openai_generation(body);
-  generation.options.logprobs = read_logprobs(body);
-  if (generation.options.max_new_tokens == 0) {
-    fail_field(read_integer(body, "max_completion_tokens") ? "max_completion_tokens" : "max_tokens",
-               "must be at least 1, found 0");
-  }
-  if (const Json* choice = find_member(body, "tool_choice");
-      choice != nullptr && *choice != "auto" && *choice != "none") {
-    fail_field("tool_choice", "supports only \"auto\" and \"none\", found {}", describe(*choice));
-  }
-  check_options(generation.options, engine.vocab_size());
-  generation.prompts.push_back(engine.encode_chat(body));
-  generation.format = std::make_unique<ChatReply>(body, generation, model, engine.tokenizer());
+Generation read_chat_completion(Json& body, const Context& context) {
+  const std::optional<int> logprobs = read_logprobs(body);
+  auto format = std::make_unique<ChatReply>(body, context);
+  Generation generation = read_chat(std::move(body), context);
+  generation.options.logprobs = logprobs;
+  format->prepare(generation);
+  generation.format = std::move(format);
   return generation;
 }
 

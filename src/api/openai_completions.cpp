@@ -1,6 +1,7 @@
 // /v1/completions
 #include <algorithm>
 
+#include "api/demands.h"
 #include "api/fields.h"
 #include "api/openai.h"
 #include "api/openai_reply.h"
@@ -23,20 +24,18 @@ std::int64_t count_characters(std::string_view bytes) {
 class CompletionReply final : public OpenAiReply {
  public:
   CompletionReply(const Json& body, std::vector<EchoedPrompt> prompts, const SamplingOptions& options, bool echoes,
-                  const std::string& model, const Tokenizer& tokenizer)
-      : OpenAiReply(body, {"cmpl-", "text_completion", "text_completion"}, model, tokenizer),
+                  const Context& context)
+      : OpenAiReply(body, {"cmpl-", "text_completion", "text_completion"}, context),
         prompts_(std::move(prompts)),
         offsets_(prompts_.size() * options.n, kNotBegun),
         choices_per_prompt_(options.n),
         echoes_(echoes),
         has_logprobs_(options.logprobs.has_value()) {}
 
-  std::string opening() override { return {}; }
-
  private:
   static constexpr std::int64_t kNotBegun = -1;
 
-  Json choice(const Output& output, bool /*is_whole*/) override {
+  Json choice(const Part& output, bool /*is_whole*/) override {
     const EchoedPrompt& prompt = prompts_[output.index / choices_per_prompt_];
     std::int64_t& offset = offsets_[output.index];
     const bool is_first = offset == kNotBegun;
@@ -121,8 +120,10 @@ std::vector<EchoedPrompt> read_prompts(const Json& body, const Engine& engine, c
 
 }  // namespace
 
-Generation read_text_completion(const Json& body, const Engine& engine, const std::string& model) {
-  Generation generation = read_openai_generation(body);
+Generation read_text_completion(Json& body, const Context& context) {
+  const Engine& engine = context.engine;
+  Generation generation = read_generation(body, context);
+  generation.grammar = read_text_demands(body);
   SamplingOptions& options = generation.options;
   const bool echoes = read_flag(body, "echo").value_or(false);
   options.logprobs = read_integer(body, "logprobs");
@@ -131,12 +132,10 @@ Generation read_text_completion(const Json& body, const Engine& engine, const st
   if (!read_text(body, "suffix").value_or("").empty()) fail_field("suffix", "is not supported");
   if (read_integer(body, "best_of").value_or(1) > std::max(options.n, 1))
     fail_field("best_of", "is not supported above 'n'");
-  check_options(options, engine.vocab_size());
 
   std::vector<EchoedPrompt> prompts = read_prompts(body, engine, options, echoes);
   for (const EchoedPrompt& prompt : prompts) generation.prompts.push_back({prompt.tokens});
-  generation.format =
-      std::make_unique<CompletionReply>(body, std::move(prompts), options, echoes, model, engine.tokenizer());
+  generation.format = std::make_unique<CompletionReply>(body, std::move(prompts), options, echoes, context);
   return generation;
 }
 

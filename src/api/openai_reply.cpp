@@ -16,36 +16,24 @@ Json to_json(const Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.completion_tokens},
           {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
-          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}}};
+          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+          {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 
 }  // namespace
 
-Generation read_openai_generation(const Json& body) {
-  read_text(body, "model");
-  const Json* format = read_object(body, "response_format");
-  if (format != nullptr && read_text(*format, "type") != "text")
-    fail_field("response_format", "supports only the type \"text\"");
-  for (const char* key : {"generation_config", "stop_token_ids", "min_tokens", "continue_final_message",
-                          "prompt_logprobs", "functions", "use_beam_search"}) {
-    const Json* value = find_member(body, key);
-    if (value != nullptr && !value->empty() && *value != false && *value != 0) fail_field(key, "is not supported");
-  }
-  return {.options = read_sampling_options(body), .streams = read_flag(body, "stream").value_or(false)};
-}
-
-OpenAiReply::OpenAiReply(const Json& body, const Names& names, std::string model, Tokenizer tokenizer)
-    : tokenizer_(std::move(tokenizer)),
+OpenAiReply::OpenAiReply(const Json& body, const Names& names, const Context& context)
+    : tokenizer_(context.engine.tokenizer()),
       returns_token_ids_(read_flag(body, "return_token_ids").value_or(false)),
       names_(names),
       id_(names.id_prefix + random_id()),
-      model_(std::move(model)),
+      model_(context.model),
       created_(std::time(nullptr)) {
   if (const Json* options = read_object(body, "stream_options"))
     streams_usage_ = read_flag(*options, "include_usage").value_or(false);
 }
 
-std::string OpenAiReply::whole(std::span<const Output> choices, const Usage& usage) {
+std::string OpenAiReply::whole(std::span<const Part> choices, const Usage& usage) {
   Json reply = envelope(names_.whole_object, {});
   reply.erase("choices");
   reply["usage"] = to_json(usage);
@@ -53,22 +41,22 @@ std::string OpenAiReply::whole(std::span<const Output> choices, const Usage& usa
   // A choice at a time, since a tree takes several times the memory of its text.
   std::string text = dump_json(reply);
   text.replace(text.size() - 1, 1, R"(,"choices":[)");
-  for (const Output& output : choices)
+  for (const Part& output : choices)
     text.append(&output == choices.data() ? "" : ",").append(dump_json(full_choice(output, true)));
   return text.append("]}");
 }
 
-std::string OpenAiReply::events(const Output& part) { return event(chunk(Json::array({full_choice(part, false)}))); }
+std::string OpenAiReply::events(const Part& part) { return data_event(chunk(Json::array({full_choice(part, false)}))); }
 
 std::string OpenAiReply::closing(const Usage& usage) {
   if (!streams_usage_) return kDone;
   Json last = chunk(Json::array());
   last["usage"] = to_json(usage);
-  return event(last) + kDone;
+  return data_event(last) + kDone;
 }
 
 std::string OpenAiReply::failure(const Error& error) {
-  return fmt::format("data: {}\n\n{}", error_response(error).body, kDone);
+  return fmt::format("data: {}\n\n{}", error_response(Protocol::kOpenAi, error).body, kDone);
 }
 
 Json OpenAiReply::chunk(Json choices) const {
@@ -77,9 +65,8 @@ Json OpenAiReply::chunk(Json choices) const {
   return data;
 }
 
-// Clients that split lines as Python does would cut an event at U+2028 or U+0085, so events are ASCII.
-std::string OpenAiReply::event(const Json& data) {
-  return fmt::format("data: {}\n\n", data.dump(-1, ' ', true, Json::error_handler_t::replace));
+const char* OpenAiReply::finish_reason(const Part& part) const {
+  return part.finish_reason == FinishReason::kLength ? "length" : "stop";
 }
 
 std::string OpenAiReply::spelling(TokenId token) const {
@@ -97,9 +84,9 @@ Json OpenAiReply::envelope(const char* object, Json choices) const {
   return data;
 }
 
-Json OpenAiReply::full_choice(const Output& output, bool is_whole) {
+Json OpenAiReply::full_choice(const Part& output, bool is_whole) {
   Json data = choice(output, is_whole);
-  data["finish_reason"] = output.finish_reason ? Json(to_string(*output.finish_reason)) : Json();
+  data["finish_reason"] = output.finish_reason ? Json(finish_reason(output)) : Json();
   if (returns_token_ids_) data["token_ids"] = output.token_ids;
   return data;
 }

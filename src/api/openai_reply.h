@@ -9,13 +9,10 @@
 
 namespace braid::api {
 
-// Reads `stream` and the sampling settings, and refuses what would silently give another answer than was asked for.
-Generation read_openai_generation(const Json& body);
-
 class OpenAiReply : public ReplyFormat {
  public:
-  std::string whole(std::span<const Output> choices, const Usage& usage) final;
-  std::string events(const Output& part) final;
+  std::string whole(std::span<const Part> choices, const Usage& usage) final;
+  std::string events(const Part& part) final;
   std::string closing(const Usage& usage) final;
   std::string failure(const Error& error) final;
 
@@ -26,14 +23,15 @@ class OpenAiReply : public ReplyFormat {
     const char* chunk_object;
   };
 
-  OpenAiReply(const Json& body, const Names& names, std::string model, Tokenizer tokenizer);
+  OpenAiReply(const Json& body, const Names& names, const Context& context);
 
   // A choice's own members, for all of it or for the next part of its stream.
-  virtual Json choice(const Output& output, bool is_whole) = 0;
+  virtual Json choice(const Part& output, bool is_whole) = 0;
+  virtual const char* finish_reason(const Part& part) const;
   virtual void complete_whole(Json& /*reply*/) {}
 
   Json chunk(Json choices) const;
-  static std::string event(const Json& data);
+
   // A token that is not text by itself is spelled "bytes:\xe2\x82", and one with no bytes "token_id:248100".
   std::string spelling(TokenId token) const;
 
@@ -42,7 +40,7 @@ class OpenAiReply : public ReplyFormat {
 
  private:
   Json envelope(const char* object, Json choices) const;
-  Json full_choice(const Output& output, bool is_whole);
+  Json full_choice(const Part& output, bool is_whole);
 
   Names names_;
   std::string id_;

@@ -5,10 +5,39 @@
 #include <random>
 
 #include "base/json.h"
+#include "engine/engine.h"
 
 namespace braid::api {
+namespace {
 
-Response error_response(int status, std::string_view message, std::string_view field, std::string_view code) {
+const char* anthropic_type(int status) {
+  switch (status) {
+    case 401:
+      return "authentication_error";
+    case 403:
+      return "permission_error";
+    case 404:
+      return "not_found_error";
+    case 413:
+      return "request_too_large";
+    case 503:
+      return "overloaded_error";
+    default:
+      return status < 500 ? "invalid_request_error" : "api_error";
+  }
+}
+
+}  // namespace
+
+Protocol protocol_of(std::string_view path) {
+  return path.starts_with("/v1/messages") ? Protocol::kAnthropic : Protocol::kOpenAi;
+}
+
+Response error_response(Protocol protocol, int status, std::string_view message, std::string_view field,
+                        std::string_view code) {
+  if (protocol == Protocol::kAnthropic)
+    return {status,
+            dump_json({{"type", "error"}, {"error", {{"type", anthropic_type(status)}, {"message", message}}}})};
   const auto or_null = [](std::string_view text) { return text.empty() ? Json() : Json(text); };
   const Json error{{"message", message},
                    {"type", status < 500 ? "invalid_request_error" : "server_error"},
@@ -17,17 +46,38 @@ Response error_response(int status, std::string_view message, std::string_view f
   return {status, dump_json({{"error", error}})};
 }
 
-Response error_response(const Error& error) {
+Response error_response(Protocol protocol, const Error& error) {
+  // Anthropic's clients know an overflow by these words, and read the two counts. One token is left for the answer.
+  if (const auto* counts = dynamic_cast<const PromptTooLong*>(&error);
+      counts != nullptr && protocol == Protocol::kAnthropic) {
+    return error_response(
+        protocol, 400,
+        fmt::format("prompt is too long: {} tokens > {} maximum", counts->prompt_tokens,
+                    counts->context_tokens - (counts->prompt_tokens == counts->context_tokens ? 1 : 0)));
+  }
   switch (error.kind()) {
     case ErrorKind::kInvalidArgument:
-      return error_response(400, error.what(), error.field());
+      return error_response(protocol, 400, error.what(), error.field());
     case ErrorKind::kPromptTooLong:
-      return error_response(400, error.what(), error.field(), "context_length_exceeded");
+      return error_response(protocol, 400, error.what(), error.field(), "context_length_exceeded");
+    case ErrorKind::kBadCheckpoint:
+      return error_response(protocol, 400, error.what(), "model");
+    case ErrorKind::kDownloadRefused:
+      return error_response(protocol, 404, error.what(), "model", "model_not_found");
     case ErrorKind::kUnavailable:
-      return error_response(503, error.what());
+      return error_response(protocol, 503, error.what());
     default:
-      return error_response(500, error.what());
+      return error_response(protocol, 500, error.what());
   }
+}
+
+// Clients that split lines as Python does would cut an event at U+2028 or U+0085, so events are ASCII.
+std::string data_event(const Json& data) {
+  return fmt::format("data: {}\n\n", data.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
+
+std::string named_event(const Json& data) {
+  return fmt::format("event: {}\n{}", data.at("type").get_ref<const std::string&>(), data_event(data));
 }
 
 std::string random_id() {

@@ -1,12 +1,15 @@
-// A whole response, and OpenAI's form of an error.
+// A whole response, one event of a stream, and each protocol's form of an error.
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "base/json_fwd.h"
 #include "braid/error.h"
 
 namespace braid::api {
+
+inline constexpr std::string_view kKeepAliveComment = ": keep-alive\n\n";
 
 struct Response {
   int status = 200;
@@ -15,8 +18,16 @@ struct Response {
   std::string_view content_type = "application/json";
 };
 
-Response error_response(int status, std::string_view message, std::string_view field = {}, std::string_view code = {});
-Response error_response(const Error& error);
+enum class Protocol { kOpenAi, kAnthropic };
+
+Protocol protocol_of(std::string_view path);
+Response error_response(Protocol protocol, int status, std::string_view message, std::string_view field = {},
+                        std::string_view code = {});
+Response error_response(Protocol protocol, const Error& error);
+
+std::string data_event(const Json& data);
+// Its name is the `type` in `data`.
+std::string named_event(const Json& data);
 
 // 32 hexadecimal digits.
 std::string random_id();

@@ -1,98 +1,151 @@
 #include "api/service.h"
 
-#include <fmt/ranges.h>
+#include <array>
 
-#include <ctime>
-
+#include "api/anthropic.h"
+#include "api/decisions/request.h"
 #include "api/fields.h"
+#include "api/generation_exchange.h"
 #include "api/metrics.h"
+#include "api/model_routes.h"
 #include "api/openai.h"
+#include "api/token_routes.h"
 #include "base/error.h"
 #include "base/json.h"
 
 namespace braid::api {
 namespace {
 
-constexpr std::string_view kChat = "/v1/chat/completions", kCompletions = "/v1/completions", kModels = "/v1/models",
-                           kHealth = "/health", kTokenize = "/tokenize", kDetokenize = "/detokenize",
-                           kMetrics = "/metrics";
+constexpr std::string_view kGet = "GET, HEAD", kPost = "POST";
+constexpr std::string_view kModels = "/v1/models", kOneModel = "/v1/models/", kHealth = "/health",
+                           kMetrics = "/metrics", kLoad = "/load_model", kReset = "/reset",
+                           kDecisions = "/v1/systemone";
 
-// Null if there is no such route.
-const char* methods_of(std::string_view path) {
-  if (path == kHealth || path == kMetrics || path == kModels || path.starts_with(std::string(kModels) + "/"))
-    return "GET, HEAD";
-  return path == kChat || path == kCompletions || path == kTokenize || path == kDetokenize ? "POST" : nullptr;
+// Those without a function are answered by name below.
+struct Route {
+  std::string_view path;
+  std::string_view methods;
+  Generation (*read)(Json&, const Context&) = nullptr;
+  Response (*respond)(Json&, const Context&) = nullptr;
+};
+
+constexpr std::array kRoutes{
+    Route{"/v1/chat/completions", kPost, read_chat_completion},
+    Route{"/v1/completions", kPost, read_text_completion},
+    Route{"/v1/responses", kPost, read_response_request},
+    Route{"/v1/messages", kPost, read_messages_request},
+    Route{"/v1/messages/count_tokens", kPost, nullptr, count_message_tokens},
+    Route{"/tokenize", kPost, nullptr, tokenize},
+    Route{"/detokenize", kPost, nullptr, detokenize},
+    Route{"/tokenizer_info", kGet, nullptr, tokenizer_info},
+    Route{kDecisions, kPost},
+    Route{kLoad, kPost},
+    Route{kReset, kPost},
+    Route{kModels, "GET, HEAD, OPTIONS"},
+    Route{kHealth, kGet},
+    Route{kMetrics, kGet},
+};
+
+const Route* find_route(std::string_view path) {
+  const auto* const route = std::ranges::find(kRoutes, path.starts_with(kOneModel) ? kModels : path, &Route::path);
+  return route == kRoutes.end() ? nullptr : route;
 }
 
-// It also takes a text that is too long to run, since counting is how a client finds that out.
-Response tokenize(const Json& body, const Engine& engine) {
-  const Json* prompt = find_member(body, "prompt");
-  if ((prompt != nullptr) == (find_member(body, "messages") != nullptr))
-    fail_field("prompt", "or 'messages' is required, and not both");
-  std::vector<TokenId> tokens;
-  if (prompt == nullptr) {
-    const RenderedChat chat = engine.chat_format().render(body);
-    tokens = engine.tokenizer().encode(chat.text, false, chat.plain);
-  } else if (prompt->is_array()) {
-    tokens = to_tokens(*prompt, "prompt", engine.vocab_size());
-  } else {
-    tokens =
-        engine.tokenizer().encode(*read_text(body, "prompt"), read_flag(body, "add_special_tokens").value_or(true));
+bool takes(const Route& route, std::string_view method) {
+  return fmt::format(", {},", route.methods).find(fmt::format(" {},", method)) != std::string::npos;
+}
+
+// Clients write the slash in a model's name as %2F.
+std::string model_in(std::string_view path) {
+  std::string name(path.substr(std::min(kOneModel.size(), path.size())));
+  if (const std::size_t slash = name.find("%2F"); slash != std::string::npos) name.replace(slash, 3, "/");
+  return name;
+}
+
+template <class Work>
+Outcome or_error(Protocol protocol, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    return error_response(protocol, error);
+  } catch (const std::exception& error) {
+    return error_response(protocol, 500, error.what());
   }
-  return {200, fmt::format(R"({{"count":{},"max_model_len":{},"tokens":[{}]}})", tokens.size(), engine.context_tokens(),
-                           fmt::join(tokens, ","))};
 }
 
-Response detokenize(const Json& body, const Engine& engine) {
-  const Json* given = find_member(body, "tokens");
-  if (given == nullptr) fail_field("tokens", "is required");
-  const std::vector<TokenId> tokens =
-      to_tokens(*given, "tokens", std::max(engine.vocab_size(), engine.tokenizer().size()));
-  return {200, dump_json({{"prompt", engine.tokenizer().decode(tokens, false)}})};
+// `resume` keeps `awaited` alive.
+template <class Value, class Resume>
+Outcome after(Pending<Value>& awaited, Protocol protocol, const Notify& notify, Resume resume) {
+  awaited.when_ready(notify);
+  return Postponed{[&awaited] { return awaited.is_ready(); },
+                   [protocol, resume = std::move(resume)] { return or_error(protocol, resume); }};
 }
 
 }  // namespace
 
-Service::Service(std::string model) : model_(std::move(model)), started_(std::time(nullptr)) {}
+struct Service::Call {
+  const Route& route;
+  Json body;
+  Notify notify;
+  std::shared_ptr<const Claim> claim;
+  Generation generation;
+};
 
-Service::Result Service::handle(std::string_view method, std::string_view path, std::string_view body,
-                                std::function<void()> notify) const try {
-  const char* const methods = methods_of(path);
-  if (methods == nullptr) return error_response(404, fmt::format("there is no route {}", printable(path)));
-  if (std::string_view(methods) != (method == "GET" || method == "HEAD" ? "GET, HEAD" : method)) {
-    Response refusal =
-        error_response(405, fmt::format("{} takes {}, found {}", printable(path), methods, printable(method)));
-    refusal.allow = methods;
+Outcome Service::handle(std::string_view method, std::string_view path, std::string_view body,
+                        const Notify& notify) const {
+  const Protocol protocol = protocol_of(path);
+  const Route* route = find_route(path);
+  if (route == nullptr) return error_response(protocol, 404, fmt::format("there is no route {}", printable(path)));
+  if (!takes(*route, method)) {
+    Response refusal = error_response(
+        protocol, 405, fmt::format("{} takes {}, found {}", printable(path), route->methods, printable(method)));
+    refusal.allow = route->methods;
     return refusal;
   }
-  Engine* const engine = engine_;
-  if (engine == nullptr) fail(ErrorKind::kUnavailable, "the model is still loading");
-  if (!engine->healthy()) fail(ErrorKind::kUnavailable, "the server is stopping");
-  if (path == kHealth) return Response{200, R"({"status":"ok"})"};
-  if (path == kMetrics) return metrics_response(*engine, model_);
-  if (path.starts_with(kModels)) return list_models(*engine, path);
-
-  Json request = parse_object(body);
-  if (path == kTokenize) return tokenize(request, *engine);
-  if (path == kDetokenize) return detokenize(request, *engine);
-  const auto read = path == kChat ? read_chat_completion : read_text_completion;
-  Generation generation = read(request, *engine, model_);
-  if (path == kChat) generation.chat = std::make_shared<const Json>(std::move(request));
-  return std::make_unique<Exchange>(*engine, std::move(generation), std::move(notify));
-} catch (const Error& error) {
-  return error_response(error);
-} catch (const std::exception& error) {
-  return error_response(500, error.what());
+  return or_error(protocol, [&] { return answer(path, method == kPost ? body : "{}", notify); });
 }
 
-// Any name stands for the one model, here as in requests.
-Response Service::list_models(const Engine& engine, std::string_view path) const {
-  const Json model{{"id", model_},
-                   {"object", "model"},
-                   {"created", started_},
-                   {"owned_by", "braid"},
-                   {"max_model_len", engine.context_tokens()}};
-  return {200, dump_json(path == kModels ? Json{{"object", "list"}, {"data", Json::array({model})}} : model)};
+Outcome Service::answer(std::string_view path, std::string_view body, const Notify& notify) const {
+  if (!is_ready_) fail(ErrorKind::kUnavailable, "the model is still loading");
+  if (host_.is_stopping()) fail(ErrorKind::kUnavailable, "the server is stopping");
+  if (path == kReset) host_.reset();
+  if (path == kHealth || path == kReset) return Response{200, R"({"status":"ok"})"};
+  if (path.starts_with(kModels)) return list_models(host_, model_in(path), started_);
+  if (path == kMetrics) {
+    Response page{.content_type = kMetricsType};
+    host_.visit_latest([&](const ServedModel& model) { page = metrics_response(model.engine(), model.name); });
+    return page;
+  }
+
+  const auto call = std::make_shared<Call>(Call{*find_route(path), parse_object(body), notify});
+  const std::string name = read_text(call->body, "model").value_or("");
+  if (path == kLoad && name.empty() && !host_.is_pinned()) return Response{422, R"({"detail":"'model' is required"})"};
+  call->claim = host_.claim(name);
+  if (path == kLoad) return report_load(call->claim, name, notify);
+  if (call->claim->loading().is_ready()) return answer_with_model(call);
+  return after(call->claim->loading(), protocol_of(path), notify, [this, call] { return answer_with_model(call); });
+}
+
+Outcome Service::answer_with_model(const std::shared_ptr<Call>& call) const {
+  const ServedModel& model = call->claim->model();
+  const Context context{model.engine(), model.name, settings_};
+  if (call->route.respond != nullptr) return call->route.respond(call->body, context);
+  Generation& generation = call->generation;
+  if (call->route.path == kDecisions) {
+    std::variant<Response, Generation> asked = read_decisions(call->body, context, model.decisions);
+    if (auto* refusal = std::get_if<Response>(&asked)) return std::move(*refusal);
+    generation = std::move(std::get<Generation>(asked));
+  } else {
+    generation = call->route.read(call->body, context);
+  }
+  check_generation(generation, context.engine);
+  if (!generation.grammar) return start_generation(call->claim, std::move(generation), call->notify);
+
+  const auto grammar = context.engine.grammars().compile(*std::exchange(generation.grammar, std::nullopt));
+  return after(*grammar, generation.protocol, call->notify, [call, grammar]() -> Outcome {
+    call->generation.steering.grammar = grammar->get();
+    return start_generation(call->claim, std::move(call->generation), call->notify);
+  });
 }
 
 }  // namespace braid::api

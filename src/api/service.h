@@ -2,36 +2,37 @@
 #pragma once
 
 #include <atomic>
-#include <functional>
-#include <memory>
+#include <ctime>
 #include <string>
-#include <variant>
 
 #include "api/exchange.h"
+#include "api/generation.h"
+#include "api/model_host.h"
 
 namespace braid::api {
 
 // Any thread may call any member.
 class Service {
  public:
-  using Result = std::variant<Response, std::unique_ptr<Exchange>>;
+  // The host outlives it, and all that it returns.
+  Service(ModelHost& host, ApiSettings settings) : host_(host), settings_(std::move(settings)) {}
 
-  // `model` is the name that replies carry.
-  explicit Service(std::string model);
+  // Until then every route answers 503.
+  void set_ready() { is_ready_ = true; }
 
-  // Until then every route answers 503. The engine outlives all exchanges.
-  void set_ready(Engine& engine) { engine_ = &engine; }
-
-  // A POST may take long, since it parses, renders and tokenises. Other methods do not. `notify` is for the Exchange.
-  Result handle(std::string_view method, std::string_view path, std::string_view body,
-                std::function<void()> notify) const;
+  // A POST may take long, since it parses, renders and tokenises. Other methods do not.
+  Outcome handle(std::string_view method, std::string_view path, std::string_view body, const Notify& notify) const;
 
  private:
-  Response list_models(const Engine& engine, std::string_view path) const;
+  struct Call;
 
-  std::string model_;
-  std::int64_t started_;
-  std::atomic<Engine*> engine_ = nullptr;
+  Outcome answer(std::string_view path, std::string_view body, const Notify& notify) const;
+  Outcome answer_with_model(const std::shared_ptr<Call>& call) const;
+
+  ModelHost& host_;
+  ApiSettings settings_;
+  std::int64_t started_ = std::time(nullptr);
+  std::atomic<bool> is_ready_ = false;
 };
 
 }  // namespace braid::api

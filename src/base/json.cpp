@@ -106,6 +106,12 @@ Json parse_json(std::string_view text) {
   return builder.take();
 }
 
+std::optional<Json> try_parse_json(std::string_view text) try {
+  return std::make_optional(parse_json(text));
+} catch (const Error&) {
+  return std::nullopt;
+}
+
 Json read_json_object(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, 64 * kMiB);
   try {

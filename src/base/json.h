@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -15,6 +16,9 @@ inline constexpr std::size_t kMaxJsonValues = 1 << 22;
 
 // Takes time in proportion to the text. Skips a byte order mark. Throws kInvalidArgument, with the place.
 Json parse_json(std::string_view text);
+
+// Empty where that would throw.
+std::optional<Json> try_parse_json(std::string_view text);
 
 // A model's settings file, which must hold an object. Throws kBadCheckpoint.
 Json read_json_object(const std::filesystem::path& path);

@@ -95,9 +95,9 @@ class Run {
       error = refusal.what();
     }
     for (int index = 0; error && index < request.options.n; ++index) {
-      sink({.index = index,
-            .finish_reason = stop.stop_requested() ? FinishReason::kCancelled : FinishReason::kError,
-            .error = *error});
+      sink(Output{.index = index,
+                  .finish_reason = stop.stop_requested() ? FinishReason::kCancelled : FinishReason::kError,
+                  .error = *error});
     }
     return true;
   }

@@ -1,44 +1,49 @@
 #include "cli/serve.h"
 
 #include <cstdlib>
-#include <future>
-#include <thread>
 
 #include "api/service.h"
 #include "base/log.h"
 #include "http/server.h"
-#include "library/load.h"
 
 namespace braid::cli {
 
 // The port is bound first, so that a clash shows before a long load, and /health can say that it is not ready.
 int serve(const ServeCommand& command) {
-  LoadedModel model;
-  api::Service service(command.model);
-  http::Server server(command.host, command.port, service);
+  api::ModelHost host(command.models);
+  api::Service service(host, command.api);
+  http::Server server(command.http, service);
+  const auto open = [&] {
+    service.set_ready();
+    log(LogLevel::kInfo, "listening on {}", server.url());
+  };
 
-  std::promise<void> loading;
-  std::future<void> loaded = loading.get_future();
-  const std::jthread loader([&] {
-    try {
-      model = load_model(command.model, command.load);
-      service.set_ready(*model.engine);
-      loading.set_value();
-      log(LogLevel::kInfo, "listening on {}", server.url());
-    } catch (...) {
-      loading.set_exception(std::current_exception());
-      server.stop();
-    }
-  });
+  std::promise<void> failure;
+  if (host.is_pinned()) {
+    const std::shared_ptr<const api::Claim> first = host.claim({});
+    first->loading().when_ready([&, claim = first]() mutable {
+      try {
+        std::exchange(claim, nullptr)->model();
+        open();
+      } catch (...) {
+        failure.set_exception(std::current_exception());
+        server.stop();
+      }
+    });
+  } else {
+    log(LogLevel::kInfo, "no model was named, so each request's model is loaded from the hub");
+    open();
+  }
 
   server.run([&] {
-    // A load cannot be interrupted, and leaves nothing that the next one cannot resume.
-    if (loaded.wait_for(std::chrono::seconds(0)) != std::future_status::ready) std::_Exit(0);
-    loaded.get();
+    if (std::future<void> failed = failure.get_future();
+        failed.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+      failed.get();
     log(LogLevel::kInfo, "stopping");
-    model.engine->stop();
+    host.stop();
   });
-  return 0;
+  // Neither a load nor the compiling of a grammar can be interrupted, and neither leaves anything worth waiting for.
+  std::quick_exit(0);
 }
 
 }  // namespace braid::cli

@@ -1,20 +1,19 @@
 // The `braid serve` command.
 #pragma once
 
-#include <string>
-
-#include "braid/options.h"
+#include "api/generation.h"
+#include "api/model_host.h"
+#include "http/settings.h"
 
 namespace braid::cli {
 
 struct ServeCommand {
-  std::string model;
-  LoadOptions load;
-  std::string host = "localhost";
-  int port = 8000;  // 0 picks a free one
+  api::ModelHost::Options models;
+  api::ApiSettings api;
+  http::Settings http;
 };
 
-// Serves until SIGTERM or SIGINT, and returns the exit status. Throws if the port or the model cannot be had.
+// Serves until SIGTERM or SIGINT, and then ends the process. Throws if the port or the model cannot be had.
 int serve(const ServeCommand& command);
 
 }  // namespace braid::cli

@@ -29,6 +29,7 @@ int context_tokens_of(const EngineParts& parts) {
 Engine::Engine(EngineParts parts)
     : parts_(std::move(parts)),
       context_tokens_(context_tokens_of(parts_)),
+      grammars_(parts_.tokenizer, parts_.vocab_size, parts_.defaults.eos_tokens),
       loop_(std::make_unique<StepLoop>(parts_)),
       replayer_(std::make_unique<Replayer>(parts_, context_tokens_, *loop_)) {}
 
@@ -49,26 +50,38 @@ std::vector<TokenId> Engine::encode_prompt(std::string_view text, bool add_speci
 Prompt Engine::encode_chat(const Json& chat) const {
   const RenderedChat rendered = parts_.chat_format.render(chat);
   check_text_can_fit(rendered.text);
-  if (!parts_.keeps_prefixes) return {parts_.tokenizer.encode(rendered.text, false, rendered.plain)};
-  return encode_turn(chat, rendered, parts_.chat_format, parts_.tokenizer);
+  Prompt prompt = parts_.keeps_prefixes ? encode_turn(chat, rendered, parts_.chat_format, parts_.tokenizer)
+                                        : Prompt{parts_.tokenizer.encode(rendered.text, false, rendered.plain)};
+  prompt.reply_start = rendered.reply_start;
+  return prompt;
+}
+
+ReplyRules Engine::reply_rules(const Prompt& prompt) const {
+  if (prompt.reply_start == ReplyPhase::kAnswer) return {};
+  ReplyRules rules{prompt.reply_start, parts_.tokenizer.encode(kThinkOpen, false),
+                   parts_.tokenizer.encode(kThinkClose, false)};
+  check_prompt(rules.think_close, parts_.vocab_size);  // which may be forced on the model
+  return rules;
 }
 
 void Engine::check_text_can_fit(std::string_view text) const {
   const std::size_t fewest_tokens = divide_up(text.size(), parts_.tokenizer.max_token_bytes());
-  if (std::cmp_greater(fewest_tokens, context_tokens_)) fail_too_long(fmt::format("at least {}", fewest_tokens));
+  if (std::cmp_greater(fewest_tokens, context_tokens_)) fail_too_long(static_cast<std::int64_t>(fewest_tokens), false);
 }
 
 void Engine::check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const {
   check_options(options, parts_.vocab_size);
   check_prompt(prompt, parts_.vocab_size);
   const int answer_tokens = options.max_new_tokens == 0 ? 0 : 1;
-  if (std::ssize(prompt) + answer_tokens > context_tokens_) fail_too_long(std::to_string(prompt.size()));
+  if (std::ssize(prompt) + answer_tokens > context_tokens_) fail_too_long(std::ssize(prompt), true);
 }
 
-SubmissionId Engine::submit(Prompt prompt, const SamplingOptions& options, OutputSink sink, ReportSink on_report) {
+SubmissionId Engine::submit(Prompt prompt, const SamplingOptions& options, OutputSink sink, ReportSink on_report,
+                            Steering steering) {
   check(prompt.tokens, options);
   Request request = make_request(std::move(prompt), options, parts_.defaults.sampling, context_tokens_);
   request.on_report = std::move(on_report);
+  request.steering = std::move(steering);
   return loop_->submit(std::move(request), std::move(sink));
 }
 
@@ -78,20 +91,21 @@ void Engine::prepare_next_turn(std::shared_ptr<const Json> chat, std::string rep
 
 void Engine::cancel(SubmissionId submission) { loop_->cancel(submission); }
 void Engine::stop() { loop_->stop(); }
-bool Engine::healthy() const { return loop_->healthy(); }
+
 EngineStats Engine::stats() const { return loop_->stats(); }
 
 // Clients know an overflow by OpenAI's first sentence.
-void Engine::fail_too_long(std::string_view prompt_tokens) const {
+void Engine::fail_too_long(std::int64_t prompt_tokens, bool is_exact) const {
   std::string message = fmt::format(
-      "This model's maximum context length is {} tokens. However, your prompt has {} tokens, which leaves no room for "
+      "This model's maximum context length is {} tokens. However, your prompt has {}{} tokens, which leaves no room "
+      "for "
       "an answer. Please reduce the length of the prompt.",
-      context_tokens_, prompt_tokens);
+      context_tokens_, is_exact ? "" : "at least ", prompt_tokens);
   if (context_tokens_ < parts_.max_model_len) {
     message += fmt::format(" The cache sets this limit: a larger --cache-memory allows up to {} tokens.",
                            parts_.max_model_len);
   }
-  throw Error(ErrorKind::kPromptTooLong, message, "prompt");
+  throw PromptTooLong(message, prompt_tokens, context_tokens_);
 }
 
 }  // namespace braid

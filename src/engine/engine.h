@@ -7,11 +7,13 @@
 #include <string_view>
 #include <vector>
 
-#include "braid/output.h"
+#include "braid/error.h"
 #include "disk/disk_cache.h"
 #include "engine/generation_defaults.h"
 #include "engine/metrics.h"
+#include "engine/part.h"
 #include "engine/request.h"
+#include "grammar/compiler.h"
 #include "plan/arena_layout.h"
 #include "plan/executor.h"
 #include "scheduler/scheduler.h"
@@ -26,7 +28,16 @@ inline constexpr std::uint64_t kMaxQueuedBytes = 256 << 20;  // mostly prompts, 
 
 // Gets the parts of a request's choices, in order, on the step loop's thread. It must not block, throw or destroy the
 // engine. It may call any member. Each choice gets exactly one part with a finish reason, its last.
-using OutputSink = std::function<void(Output)>;
+using OutputSink = std::function<void(Part)>;
+
+// The Error of the kind kPromptTooLong, with its counts.
+struct PromptTooLong : Error {
+  PromptTooLong(const std::string& message, std::int64_t found, int limit)
+      : Error(ErrorKind::kPromptTooLong, message, "prompt"), prompt_tokens(found), context_tokens(limit) {}
+
+  std::int64_t prompt_tokens;  // at least
+  int context_tokens;
+};
 
 struct EngineParts {
   Tokenizer tokenizer;
@@ -55,6 +66,7 @@ class Engine {
   const Tokenizer& tokenizer() const;
   const ChatFormat& chat_format() const;
   const GenerationDefaults& defaults() const;
+  const GrammarCompiler& grammars() const { return grammars_; }
   int vocab_size() const;
   std::uint64_t block_bytes() const { return parts_.layout.block_bytes; }
   // The most tokens of one sequence, prompt and output: the model's context, or less if the arena holds less.
@@ -64,10 +76,14 @@ class Engine {
   std::vector<TokenId> encode_prompt(std::string_view text, bool add_special_tokens = true) const;
   Prompt encode_chat(const Json& chat) const;  // see ChatFormat::render()
 
+  // How to read the answer to a chat, but for its calls.
+  ReplyRules reply_rules(const Prompt& prompt) const;
+
   // Throws what submit() would throw for this request: kInvalidArgument with the field, or kPromptTooLong.
   void check(const std::vector<TokenId>& prompt, const SamplingOptions& options) const;
   // Returns at once. If it throws, the sink is never called. Throws kUnavailable after stop(), or on a full queue.
-  SubmissionId submit(Prompt prompt, const SamplingOptions& options, OutputSink sink, ReportSink on_report = {});
+  SubmissionId submit(Prompt prompt, const SamplingOptions& options, OutputSink sink, ReportSink on_report = {},
+                      Steering steering = {});
   // The assistant has answered `chat` with `reply`. Reads both as the next turn will have them, when there is nothing
   // else to do. Returns at once.
   void prepare_next_turn(std::shared_ptr<const Json> chat, std::string reply, std::string cache_salt);
@@ -76,16 +92,17 @@ class Engine {
 
   // Ends every request with kCancelled, and waits for the step loop and the disk cache. Harmless to repeat.
   void stop();
-  bool healthy() const;  // whether it takes requests
+
   // As of the end of the last step, before any sink heard of it. `waiting` counts what has arrived since, too.
   EngineStats stats() const;
 
  private:
   void check_text_can_fit(std::string_view text) const;
-  [[noreturn]] void fail_too_long(std::string_view prompt_tokens) const;
+  [[noreturn]] void fail_too_long(std::int64_t prompt_tokens, bool is_exact) const;
 
   EngineParts parts_;
   int context_tokens_;
+  GrammarCompiler grammars_;
   std::unique_ptr<StepLoop> loop_;
   std::unique_ptr<Replayer> replayer_;
 };

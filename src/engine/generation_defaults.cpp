@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_fields.h"
 #include "engine/request.h"
 
 namespace braid {
@@ -20,36 +21,23 @@ int to_integer(std::string_view key, const Json& value, int low) {
   return static_cast<int>(number);
 }
 
-std::optional<int> read_integer(const Json& config, std::string_view key, int low) {
+std::optional<int> read_at_least(const Json& config, std::string_view key, int low) {
   const Json* value = find_member(config, key);
   return value == nullptr ? std::nullopt : std::optional(to_integer(key, *value, low));
 }
 
-std::optional<float> read_float(const Json& config, std::string_view key) {
-  const Json* value = find_member(config, key);
-  if (value == nullptr) return std::nullopt;
-  if (!value->is_number()) fail_field(key, "must be a number, found {}", describe(*value));
-  return value->get<float>();
-}
-
 SamplingOptions read_sampling(const Json& config, int vocab_size) {
   SamplingOptions sampling{
-      .max_new_tokens = read_integer(config, "max_new_tokens", 1),
-      .temperature = read_float(config, "temperature"),
-      .top_k = read_integer(config, "top_k", -1),
-      .top_p = read_float(config, "top_p"),
-      .min_p = read_float(config, "min_p"),
-      .repetition_penalty = read_float(config, "repetition_penalty"),
-      .presence_penalty = read_float(config, "presence_penalty"),
-      .frequency_penalty = read_float(config, "frequency_penalty"),
+      .max_new_tokens = read_at_least(config, "max_new_tokens", 1),
+      .temperature = read_number(config, "temperature"),
+      .top_k = read_at_least(config, "top_k", -1),
+      .top_p = read_number(config, "top_p"),
+      .min_p = read_number(config, "min_p"),
+      .repetition_penalty = read_number(config, "repetition_penalty"),
+      .presence_penalty = read_number(config, "presence_penalty"),
+      .frequency_penalty = read_number(config, "frequency_penalty"),
   };
   check_options(sampling, vocab_size);
-
-  const Json* do_sample = find_member(config, "do_sample");
-  if (do_sample != nullptr && !do_sample->is_boolean()) {
-    fail_field("do_sample", "must be true or false, found {}", describe(*do_sample));
-  }
-  if (do_sample == nullptr || !do_sample->get<bool>()) sampling.temperature = 0;
   return sampling;
 }
 
@@ -65,6 +53,13 @@ std::vector<TokenId> read_eos_tokens(const Json& config) {
 
 }  // namespace
 
+GenerationDefaults read_generation_config(const Json& config, int vocab_size) {
+  GenerationDefaults settings{read_sampling(config, vocab_size), read_eos_tokens(config)};
+  settings.temperature = settings.sampling.temperature.value_or(1);
+  if (read_flag(config, "do_sample") == false) settings.sampling.temperature = 0;
+  return settings;
+}
+
 GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,
                                             const Tokenizer& tokenizer) {
   const std::filesystem::path path = folder / "generation_config.json";
@@ -75,7 +70,8 @@ GenerationDefaults parse_generation_defaults(const Json& config, const std::stri
                                              std::span<const TokenId> config_eos, const Tokenizer& tokenizer) {
   GenerationDefaults defaults;
   try {
-    defaults = {read_sampling(config, tokenizer.size()), read_eos_tokens(config)};
+    defaults = read_generation_config(config, tokenizer.size());
+    if (!read_flag(config, "do_sample")) defaults.sampling.temperature = 0;
   } catch (const Error& error) {
     fail(ErrorKind::kBadCheckpoint, "{}: {}", source, error.what());
   }

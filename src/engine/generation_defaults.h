@@ -12,7 +12,11 @@ namespace braid {
 struct GenerationDefaults {
   SamplingOptions sampling;         // from generation_config.json; without `do_sample: true` the temperature is 0
   std::vector<TokenId> eos_tokens;  // of the config, the generation config and the tokenizer together
+  float temperature = 1;            // for a request that turns sampling on, and names none
 };
+
+// Only what `config` itself says. Throws kInvalidArgument.
+GenerationDefaults read_generation_config(const Json& config, int vocab_size);
 
 // Reads the folder's generation_config.json, if there is one. Throws kBadCheckpoint, with the file and the key.
 GenerationDefaults read_generation_defaults(const std::filesystem::path& folder, std::span<const TokenId> config_eos,

@@ -13,6 +13,7 @@ namespace braid {
 struct Prompt {
   std::vector<TokenId> tokens;
   PromptShape shape;
+  ReplyPhase reply_start = ReplyPhase::kAnswer;
 };
 
 // `rendered` is the format's rendering of `chat`.

@@ -60,6 +60,7 @@ SamplingSettings Request::settings_of(int choice) const {
   // A large odd stride, so that the choices of neighbouring seeds differ too.
   constexpr std::uint64_t kSeedStride = 0xd1342543de82ef95;
   SamplingSettings own = settings;
+  own.reported_tokens = steering.reported_tokens;
   own.seed += kSeedStride * static_cast<std::uint64_t>(choice);
   return own;
 }

@@ -11,7 +11,9 @@
 #include "braid/options.h"
 #include "cache/prefix_cache.h"
 #include "engine/prompt.h"
+#include "grammar/grammar.h"
 #include "plan/sampling_settings.h"
+#include "text/reply/reply_reader.h"
 
 namespace braid {
 
@@ -26,11 +28,21 @@ using ReportSink = std::function<void(const CacheReport&)>;
 
 enum class SubmissionId : std::uint64_t {};
 
+// What a server's request asks beyond the library's options. By default, nothing.
+struct Steering {
+  ReplyRules reply;
+  std::optional<Grammar> grammar;
+  std::optional<int> thinking_budget;    // in tokens
+  std::vector<TokenId> stop_tokens;      // besides the model's
+  std::vector<TokenId> reported_tokens;  // see SamplingSettings
+};
+
 struct Request {
   std::vector<TokenId> prompt;
   PromptShape shape;
   std::string cache_salt;
   ReportSink on_report;
+  Steering steering;
   SamplingSettings settings;
   std::vector<std::string> stop;
   int max_new_tokens = 0;  // fits the context

@@ -61,11 +61,6 @@ void StepLoop::stop() {
   if (std::this_thread::get_id() != thread_id_) std::call_once(joined_, [this] { thread_.join(); });
 }
 
-bool StepLoop::healthy() const {
-  const std::scoped_lock lock(mutex_);
-  return !mail_.stopping;
-}
-
 EngineStats StepLoop::stats() const {
   const std::scoped_lock lock(mutex_);
   EngineStats stats = stats_;

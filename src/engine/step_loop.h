@@ -24,7 +24,7 @@ class StepLoop {
   void cancel(SubmissionId submission);
   void read_when_idle(Arrival arrival);
   void stop();
-  bool healthy() const;
+
   EngineStats stats() const;
 
  private:

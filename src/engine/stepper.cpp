@@ -24,6 +24,12 @@ SequenceId sequence_of(SubmissionId submission, int choice) {
   return SequenceId{static_cast<std::uint64_t>(submission) * kMaxChoices + choice};
 }
 
+Part ended(FinishReason reason, std::string error = {}) {
+  return {{.finish_reason = reason, .error = std::move(error)}};
+}
+
+bool holds(std::span<const TokenId> tokens, TokenId token) { return std::ranges::find(tokens, token) != tokens.end(); }
+
 }  // namespace
 
 Stepper::Stepper(const EngineParts& parts, std::function<void()> on_disk_news)
@@ -53,7 +59,7 @@ void Stepper::cancel(SubmissionId submission) {
   if (found == jobs_.end()) return;
   Job& job = found->second;
   for (Choice& choice : job.choices) {
-    if (choice.stage != Stage::kEnded) emit(job, choice, {.finish_reason = FinishReason::kCancelled});
+    if (choice.stage != Stage::kEnded) emit(job, choice, ended(FinishReason::kCancelled));
   }
   jobs_.erase(found);
 }
@@ -105,7 +111,7 @@ void Stepper::advance(Job& job) {
   const bool scoring = job.needs_scores();
   for (Choice& choice : job.choices) {
     if (choice.stage == Stage::kHeld && !scoring && job.request.max_new_tokens == 0) {
-      emit(job, choice, {.finish_reason = FinishReason::kLength});
+      emit(job, choice, ended(FinishReason::kLength));
     } else if (choice.stage == Stage::kHeld) {
       if (scoring) job.prompt_scores.clear();  // of a choice that failed part of the way
       scheduler_.add({.sequence = sequence_of(job.submission, choice.index),
@@ -139,19 +145,29 @@ std::optional<StepResult> Stepper::execute(const StepPlan& plan) {
 
 void Stepper::open(SequenceId sequence) {
   const auto [job, choice] = owner_of(sequence);
-  if (choice.text) return;
-  auto text = std::make_unique<TextStream>(tokenizer_, job.request.stop);
-  executor_.open(sequence, job.request.settings_of(choice.index), job.request.prompt);
-  choice.text = std::move(text);
+  if (choice.reader) return;
+  const Steering& steering = job.request.steering;
+  auto reader = std::make_unique<ReplyReader>(tokenizer_, steering.reply, job.request.stop);
+  SamplingSettings settings = job.request.settings_of(choice.index);
+  if (steering.grammar || steering.thinking_budget) {
+    settings.filter = choice.guide =
+        std::make_shared<Guide>(tokenizer_, steering.reply, eos_tokens_, steering.grammar, steering.thinking_budget);
+  }
+  executor_.open(sequence, settings, job.request.prompt);
+  choice.reader = std::move(reader);
   if (choice.index == 0 && job.request.on_report) job.request.on_report(scheduler_.report(sequence));
 }
 
-void Stepper::close(const Job& job, Choice& choice, Output& part) {
+void Stepper::close(const Job& job, Choice& choice, Part& part) {
   const SequenceId sequence = sequence_of(job.submission, choice.index);
   const CacheReport& report = scheduler_.report(sequence);
-  part.text += choice.text->finish();
+  choice.reader->finish(part.finish_reason == FinishReason::kStop ? Ending::kFinished : Ending::kCut, part.pieces);
+  const ReplyParser& parser = choice.reader->parser();
+  if (parser.stop_string() != nullptr) part.stop_string = *parser.stop_string();
+  if (part.finish_reason == FinishReason::kStop && parser.has_broken_call()) part.finish_reason = FinishReason::kLength;
   part.cached_tokens = report.cached_tokens;
-  choice.text.reset();
+  choice.reader.reset();
+  choice.guide.reset();
   executor_.close(sequence);
   if (choice.index != 0) return;
   metrics_.count_request(std::ssize(job.request.prompt), report);
@@ -164,9 +180,10 @@ void Stepper::accept(SequenceId sequence, SpanResult result) {
     return;
   }
   const auto [job, choice] = owner_of(sequence);
+  if (choice.guide && !choice.guide->failure().empty()) return fail_sequence(sequence, choice.guide->failure());
   std::ranges::move(result.scores, std::back_inserter(job.prompt_scores));
   if (result.sampled && job.request.max_new_tokens == 0) {
-    emit(job, choice, {.finish_reason = FinishReason::kLength});
+    emit(job, choice, ended(FinishReason::kLength));
   } else if (result.sampled) {
     accept_token(job, choice, std::move(*result.sampled));
   }
@@ -178,12 +195,13 @@ void Stepper::accept_token(Job& job, Choice& choice, TokenLogprobs sampled) {
   (choice.new_tokens == 0 ? metrics_.first_token_seconds : metrics_.token_gap_seconds)
       .observe(seconds_since(choice.new_tokens == 0 ? request.arrival : choice.last_token));
   choice.last_token = Clock::now();
-  Output part{.token_ids = {sampled.token}};
-  const bool is_eos = !request.ignore_eos && std::ranges::find(eos_tokens_, sampled.token) != eos_tokens_.end();
-  if (!is_eos) part.text = choice.text->push(sampled.token);
+  Part part{{.token_ids = {sampled.token}}};
+  const bool is_eos = (!request.ignore_eos && holds(eos_tokens_, sampled.token)) ||
+                      holds(request.steering.stop_tokens, sampled.token) || (choice.guide && choice.guide->has_ended());
+  if (!is_eos && choice.reader->push(sampled.token, part.pieces)) part.reasoning_tokens = 1;
   if (request.settings.logprobs) part.logprobs.push_back(std::move(sampled));
 
-  if (is_eos || choice.text->stopped()) {
+  if (is_eos || choice.reader->parser().is_stopped()) {
     part.finish_reason = FinishReason::kStop;
   } else if (choice.new_tokens + 1 == request.max_new_tokens) {
     part.finish_reason = FinishReason::kLength;
@@ -195,18 +213,18 @@ void Stepper::accept_token(Job& job, Choice& choice, TokenLogprobs sampled) {
 void Stepper::fail_sequence(SequenceId sequence, const std::string& reason) {
   if (sequence == kIdleSequence) return scheduler_.discard(sequence);
   const auto [job, choice] = owner_of(sequence);
-  emit(job, choice, {.finish_reason = FinishReason::kError, .error = reason});
+  emit(job, choice, ended(FinishReason::kError, reason));
   advance(job);
 }
 
 // Every part leaves through here. One with a finish reason also gives back all that its choice holds.
-void Stepper::emit(Job& job, Choice& choice, Output part) {
+void Stepper::emit(Job& job, Choice& choice, Part part) {
   BRAID_CHECK(choice.stage != Stage::kEnded);
   part.index = choice.index;
   if (choice.new_tokens == 0 && !job.needs_scores()) part.prompt_logprobs = job.prompt_scores;
   if (part.finish_reason) {
     const SequenceId sequence = sequence_of(job.submission, choice.index);
-    if (choice.text) close(job, choice, part);
+    if (choice.reader) close(job, choice, part);
     if (part.finish_reason == FinishReason::kError) {
       scheduler_.discard(sequence);
     } else if (choice.stage == Stage::kScheduled) {
@@ -214,6 +232,9 @@ void Stepper::emit(Job& job, Choice& choice, Output part) {
     }
     choice.stage = Stage::kEnded;
     --job.unfinished_choices;
+  }
+  for (const Piece& piece : part.pieces) {
+    if (piece.kind == PieceKind::kText) part.text += piece.text;
   }
   deliveries_.push_back({job.submission, std::move(part)});
 }

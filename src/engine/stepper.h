@@ -11,14 +11,14 @@
 #include <vector>
 
 #include "engine/engine.h"
+#include "grammar/guide.h"
 #include "scheduler/scheduler.h"
-#include "text/text_stream.h"
 
 namespace braid {
 
 struct Delivery {
   SubmissionId submission{};
-  Output part;
+  Part part;
 };
 
 class Stepper {
@@ -48,7 +48,8 @@ class Stepper {
     Stage stage = Stage::kHeld;
     int new_tokens = 0;
     std::chrono::steady_clock::time_point last_token;
-    std::unique_ptr<TextStream> text;  // made when the executor opens its sequence
+    std::unique_ptr<ReplyReader> reader;  // made when the executor opens its sequence
+    std::shared_ptr<Guide> guide;         // null if nothing steers it
   };
 
   // One choice scores the prompt for all, and the others are held until it has.
@@ -74,8 +75,8 @@ class Stepper {
   void accept(SequenceId sequence, SpanResult result);
   void accept_token(Job& job, Choice& choice, TokenLogprobs sampled);
   void fail_sequence(SequenceId sequence, const std::string& reason);
-  void close(const Job& job, Choice& choice, Output& part);
-  void emit(Job& job, Choice& choice, Output part);
+  void close(const Job& job, Choice& choice, Part& part);
+  void emit(Job& job, Choice& choice, Part part);
 
   Scheduler scheduler_;
   Executor& executor_;

@@ -6,6 +6,7 @@
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <chrono>
+#include <mutex>
 #include <optional>
 
 #include "base/error.h"
@@ -24,8 +25,14 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t kMaxBodyBytes = 32 * kMiB;
 constexpr std::uint32_t kMaxHeaderBytes = 64 * kKiB - 1;
 constexpr std::size_t kReadBytes = 16 * kKiB;
-// The longest that a client may send nothing while a request is due, or take nothing while a reply waits.
-constexpr auto kSilence = 300s;
+constexpr std::uint64_t kMaxAllBodyBytes = kGiB;
+// A request may take the client timeout, and a second more for each so many bytes of it.
+constexpr double kLeastBytesPerSecond = 16 * kKiB;
+// A client may rest between requests, or leave a reply unread, for so many timeouts.
+constexpr int kRestTimeouts = 10;
+constexpr auto kKeepAlive = 1s;
+// A whole reply that takes longer starts with white space, which JSON allows, so that no client or proxy gives up.
+constexpr auto kPadAfter = 30s;
 // After a refusal, what the client still sends is dropped for so long. Closing at once could erase the refusal.
 constexpr auto kLinger = 5s;
 
@@ -34,11 +41,43 @@ std::string_view view(const View& text) {
   return {text.data(), text.size()};
 }
 
+// Lets other threads reach a connection for only as long as its event loop is sure to exist.
+class Doorbell {
+ public:
+  void connect(api::Notify action) {
+    const std::scoped_lock lock(mutex_);
+    action_ = std::move(action);
+  }
+
+  void ring() {
+    const std::scoped_lock lock(mutex_);
+    if (action_) action_();
+  }
+
+ private:
+  std::mutex mutex_;
+  api::Notify action_;
+};
+
 // It always has a read pending, which is how it sees a client leave in the middle of a reply.
 class HttpConnection final : public Connection, public std::enable_shared_from_this<HttpConnection> {
  public:
-  HttpConnection(asio::ip::tcp::socket socket, const api::Service& service, asio::thread_pool& workers)
-      : socket_(std::move(socket)), deadline_(socket_.get_executor()), service_(service), workers_(workers) {}
+  HttpConnection(asio::ip::tcp::socket socket, Commons& commons)
+      : socket_(std::move(socket)),
+        deadline_(socket_.get_executor()),
+        silence_(socket_.get_executor()),
+        commons_(commons),
+        is_surplus_(++commons.connections > commons.settings.max_connections) {}
+
+  void open() {
+    doorbell_->connect([weak = weak_from_this(), home = socket_.get_executor()] {
+      asio::post(home, [weak] {
+        if (const auto self = weak.lock()) self->pump();
+      });
+    });
+    begin_request();
+    expect_progress(timeouts(1));
+  }
 
   void begin_request() {
     phase_ = Phase::kReading;
@@ -56,9 +95,15 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   }
 
   void close() override {
+    if (phase_ == Phase::kClosed) return;
     if (phase_ == Phase::kAnswering) log_call("cancelled: the connection closed");
     phase_ = Phase::kClosed;
+    --commons_.connections;
+    count_body(0);
+    doorbell_->connect(nullptr);
     exchange_.reset();
+    postponed_.reset();
+    silence_.cancel();
     error_code ignored;
     socket_.close(ignored);
     deadline_.cancel();
@@ -70,20 +115,35 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   // The request in flight.
   struct Call {
     std::string id, method, path;
-    Clock::time_point start;
-    bool was_invited = false;  // by "100 Continue"
+    std::string cors_headers;
+    std::optional<Clock::time_point> start;  // of its first byte
+    bool was_admitted = false;
+    bool is_preflight = false;
+    bool is_padded = false;  // its head has left ahead of a whole reply
     bool takes_chunks = true;
     bool has_ended = false;  // all of its reply is in the outbox
     int status = 0;
     std::string summary;  // of its exchange, once that has left
   };
 
+  Clock::duration timeouts(int count, double more_seconds = 0) const {
+    return std::chrono::duration_cast<Clock::duration>(
+        std::chrono::duration<double>(count * commons_.settings.client_timeout_seconds + more_seconds));
+  }
+
   void expect_progress(Clock::duration patience) {
     deadline_.expires_after(patience);
     deadline_.async_wait([self = shared_from_this()](error_code error) {
-      if (!error) self->close();
+      if (error || self->deadline_.expiry() > Clock::now()) return;
+      if (self->phase_ != Phase::kReading || !self->call_.start) return self->close();
+      self->refuse(408, fmt::format("the request came too slowly; --client-timeout is {} s",
+                                    self->commons_.settings.client_timeout_seconds));
     });
   }
+
+  void expect_nothing() { deadline_.expires_at(Clock::time_point::max()); }
+
+  void count_body(std::uint64_t bytes) { commons_.body_bytes += bytes - std::exchange(body_bytes_, bytes); }
 
   void read() {
     // A client that sends requests far ahead of the replies has to wait.
@@ -102,12 +162,14 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   }
 
   void parse() {
-    expect_progress(kSilence);
+    if (!call_.start && inbox_.size() == 0) return expect_progress(timeouts(kRestTimeouts));
+    if (!call_.start) call_.start = Clock::now();
     error_code error;
     while (!error && inbox_.size() > 0 && !parser_->is_done()) {
       // The header alone first: some versions of Beast lose its verdict on the body's size otherwise.
       parser_->eager(parser_->is_header_done());
       inbox_.consume(parser_->put(inbox_.data(), error));
+      if (!error && parser_->is_header_done() && !std::exchange(call_.was_admitted, true) && !admit()) return;
     }
     if (error == wire::error::body_limit)
       return refuse(413, fmt::format("a body may have {}", format_bytes(kMaxBodyBytes)));
@@ -115,35 +177,71 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
       return refuse(431, fmt::format("the headers may have {} bytes", kMaxHeaderBytes));
     }
     if (error && error != wire::error::need_more) return refuse(400, fmt::format("invalid HTTP: {}", error.message()));
+    count_body(parser_->get().body().size());
+    if (commons_.body_bytes > kMaxAllBodyBytes && body_bytes_ > kReadBytes)
+      return refuse(503,
+                    fmt::format("the bodies of all unfinished requests may have {}", format_bytes(kMaxAllBodyBytes)));
     if (parser_->is_done()) return dispatch();
-    if (parser_->is_header_done() && boost::beast::iequals(parser_->get()[wire::field::expect], "100-continue") &&
-        !std::exchange(call_.was_invited, true)) {
+    const Clock::duration allowed = timeouts(1, static_cast<double>(body_bytes_) / kLeastBytesPerSecond);
+    expect_progress(std::min(timeouts(1), *call_.start + allowed - Clock::now()));
+  }
+
+  std::string_view path() const {
+    const std::string_view target = view(parser_->get().target());
+    return target.substr(0, target.find('?'));
+  }
+
+  // Runs before any of the body is read. False if it has refused.
+  bool admit() {
+    const auto& request = parser_->get();
+    const RequestHead head{view(request.method_string()),
+                           path(),
+                           view(request[wire::field::host]),
+                           view(request[wire::field::origin]),
+                           view(request[wire::field::authorization]),
+                           view(request["x-api-key"]),
+                           view(request[wire::field::access_control_request_headers])};
+    call_.cors_headers = commons_.guard.cors_headers(head);
+    call_.is_preflight = commons_.guard.is_preflight(head);
+    is_last_ |= is_surplus_;
+    if (const std::optional<api::Response> refusal = commons_.guard.refusal(head)) {
+      refuse(*refusal);
+    } else if (is_surplus_ && head.path != "/health") {
+      refuse(503,
+             fmt::format("there are too many connections: --max-connections is {}", commons_.settings.max_connections));
+    } else if (!parser_->is_done() && boost::beast::iequals(request[wire::field::expect], "100-continue")) {
       send("HTTP/1.1 100 Continue\r\n\r\n");
     }
+    return phase_ == Phase::kReading;
   }
 
   void begin_answer() {
     const auto& request = parser_->get();
-    const std::string_view target = view(request.target()), id = view(request["x-request-id"]);
-    call_ = {.id = id.empty() ? api::random_id() : std::string(id),
-             .method = std::string(view(request.method_string())),
-             .path = std::string(target.substr(0, target.find('?'))),
-             .start = Clock::now(),
-             .takes_chunks = request.version() >= 11};
+    const std::string_view id = view(request["x-request-id"]);
+    call_.id = id.empty() ? api::random_id() : std::string(id);
+    call_.method = view(request.method_string());
+    call_.path = path();
+    call_.start = Clock::now();
+    call_.takes_chunks = request.version() >= 11;
     phase_ = Phase::kAnswering;
-    deadline_.cancel();
+    expect_nothing();
   }
 
   void refuse(int status, const std::string& message) {
+    refuse(api::error_response(api::protocol_of(path()), status, message));
+  }
+
+  void refuse(const api::Response& response) {
     begin_answer();
     is_last_ = true;
-    respond(api::error_response(status, message));
+    parser_->get().body() = std::string();
+    respond(response);
   }
 
   // Runs `work` on a worker, and then `resume` with its result on the socket's thread, unless it has closed.
   template <class Work, class Resume>
   void offload(Work work, Resume resume) {
-    asio::post(workers_,
+    asio::post(commons_.workers,
                [self = shared_from_this(), home = socket_.get_executor(), work = std::move(work), resume]() mutable {
                  asio::post(home, [self = std::move(self), result = work(), resume]() mutable {
                    if (self->phase_ != Phase::kClosed) std::invoke(resume, *self, std::move(result));
@@ -154,31 +252,58 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   void dispatch() {
     begin_answer();
     if (!parser_->keep_alive() || !call_.takes_chunks) is_last_ = true;
-    if (call_.method != "POST") return accept(service_.handle(call_.method, call_.path, {}, {}));
-    const auto notify = [weak = weak_from_this(), home = socket_.get_executor()] {
-      asio::post(home, [weak] {
-        if (const auto self = weak.lock()) self->pump();
-      });
-    };
-    offload([&service = service_, path = call_.path, body = std::move(parser_->get().body()),
+    if (call_.is_preflight) return respond({.content_type = "text/plain"});
+    const auto notify = [doorbell = doorbell_] { doorbell->ring(); };
+    if (call_.method != "POST") return accept(commons_.service.handle(call_.method, call_.path, {}, notify));
+    if (commons_.settings.logs_requests && is_logged(LogLevel::kDebug))
+      log(LogLevel::kDebug, "the body of {}: {}", printable(call_.id), printable(parser_->get().body(), kMiB));
+    offload([&service = commons_.service, path = call_.path, body = std::move(parser_->get().body()),
              notify] { return service.handle("POST", path, body, notify); },
             &HttpConnection::accept);
   }
 
-  void accept(api::Service::Result result) {
-    if (const auto* response = std::get_if<api::Response>(&result)) return respond(*response);
-    exchange_ = std::move(std::get<std::unique_ptr<api::Exchange>>(result));
-    if (exchange_->streams()) {
-      send(head(200) +
-           "Content-Type: text/event-stream; charset=utf-8\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no\r\n" +
-           (call_.takes_chunks ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n"));
+  void accept(api::Outcome outcome) {
+    if (const auto* response = std::get_if<api::Response>(&outcome)) return respond(*response);
+    if (auto* postponed = std::get_if<api::Postponed>(&outcome)) {
+      postponed_ = std::move(*postponed);
+      return pump();
     }
+    exchange_ = std::move(std::get<std::unique_ptr<api::Exchange>>(outcome));
+    if (exchange_->streams()) begin_stream("text/event-stream; charset=utf-8");
+    await_silence(Clock::now() + (exchange_->streams() ? kKeepAlive : kPadAfter));
     pump();
+  }
+
+  void begin_stream(std::string_view content_type) {
+    send(fmt::format("{}Content-Type: {}\r\nCache-Control: no-cache\r\nX-Accel-Buffering: no\r\n{}\r\n", head(200),
+                     content_type, call_.takes_chunks ? "Transfer-Encoding: chunked\r\n" : ""));
+  }
+
+  void await_silence(Clock::time_point time) {
+    silence_.expires_at(time);
+    silence_.async_wait([self = shared_from_this()](error_code error) {
+      if (!error && self->silence_.expiry() <= Clock::now()) self->break_silence();
+    });
+  }
+
+  void break_silence() {
+    if (phase_ != Phase::kAnswering || call_.has_ended || postponed_) return;
+    if (exchange_ && sending_.empty() && last_send_ + kKeepAlive <= Clock::now()) {
+      if (!exchange_->streams() && !std::exchange(call_.is_padded, true)) begin_stream("application/json");
+      send(chunk(exchange_->streams() ? exchange_->keep_alive() : " "));
+    }
+    await_silence((exchange_ && sending_.empty() ? last_send_ : Clock::now()) + kKeepAlive);
+  }
+
+  std::string chunk(const std::string& bytes) const {
+    return call_.takes_chunks && !bytes.empty() ? fmt::format("{:x}\r\n{}\r\n", bytes.size(), bytes) : bytes;
   }
 
   // While a write waits for a slow reader, output stays with the exchange, where it is smaller.
   void pump() {
     missed_notice_ = true;
+    if (postponed_ && postponed_->is_ready())
+      return offload(std::exchange(postponed_, std::nullopt)->resume, &HttpConnection::accept);
     if (!exchange_ || !sending_.empty()) return;
     if (!exchange_->is_heavy()) return deliver(exchange_->poll());
     missed_notice_ = false;
@@ -190,60 +315,70 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
         },
         [](HttpConnection& self, auto polled) {
           self.exchange_ = std::move(polled.first);
-          self.deliver(std::move(polled.second));
+          self.deliver(polled.second);
           if (self.missed_notice_) self.pump();
         });
   }
 
-  void deliver(std::string events) {
-    if (exchange_->finished()) call_.summary = exchange_->summary();
-    if (!exchange_->streams()) {
-      if (exchange_->finished())
-        offload([exchange = std::move(exchange_)] { return whole_of(*exchange); }, &HttpConnection::respond);
-      return;
-    }
-    if (call_.takes_chunks && !events.empty()) events = fmt::format("{:x}\r\n{}\r\n", events.size(), events);
-    if (exchange_->finished()) {
-      if (call_.takes_chunks) events += "0\r\n\r\n";
-      call_.has_ended = true;
-      exchange_.reset();
-    }
-    send(events);
+  void deliver(const std::string& events) {
+    if (!exchange_->finished()) return send(chunk(events));
+    call_.summary = exchange_->summary();
+    if (!exchange_->streams())
+      return offload([exchange = std::move(exchange_), path = call_.path] { return whole_of(*exchange, path); },
+                     &HttpConnection::respond);
+    exchange_.reset();
+    end_call(chunk(events) + (call_.takes_chunks ? "0\r\n\r\n" : ""));
   }
 
-  static api::Response whole_of(api::Exchange& exchange) {
+  static api::Response whole_of(api::Exchange& exchange, std::string_view path) {
     try {
       return exchange.whole();
     } catch (const std::exception& error) {
-      return api::error_response(500, error.what());
+      return api::error_response(api::protocol_of(path), 500, error.what());
     }
   }
 
   std::string head(int status) {
     call_.status = status;
-    return fmt::format("HTTP/1.1 {} {}\r\nx-request-id: {}\r\n{}{}", status,
-                       view(wire::obsolete_reason(wire::int_to_status(status))), call_.id,
-                       is_last_ ? "Connection: close\r\n" : "", status == 503 ? "Retry-After: 1\r\n" : "");
+    return fmt::format("HTTP/1.1 {} {}\r\nx-request-id: {}\r\n{}{}{}", status,
+                       view(wire::obsolete_reason(wire::int_to_status(status))), call_.id, call_.cors_headers,
+                       is_last_ ? "Connection: close\r\n" : "",
+                       status == 503   ? "Retry-After: 1\r\n"
+                       : status == 401 ? "WWW-Authenticate: Bearer\r\n"
+                                       : "");
   }
 
   void respond(const api::Response& response) {
+    if (call_.is_padded) {
+      // The status has left. A body without its end is how a client then learns of a failure.
+      call_.status = response.status;
+      is_last_ |= response.status != 200;
+      return end_call(chunk(response.body) + (call_.takes_chunks && response.status == 200 ? "0\r\n\r\n" : ""));
+    }
     std::string bytes = head(response.status);
     if (!response.allow.empty()) bytes += fmt::format("Allow: {}\r\n", response.allow);
     bytes += fmt::format("Content-Type: {}\r\nContent-Length: {}\r\n\r\n", response.content_type, response.body.size());
-    if (call_.method != "HEAD") bytes += response.body;
+    end_call(call_.method == "HEAD" ? bytes : bytes + response.body);
+  }
+
+  void end_call(const std::string& bytes) {
     call_.has_ended = true;
+    count_body(0);
+    silence_.expires_at(Clock::time_point::max());
     send(bytes);
+    if (sending_.empty()) after_write();
   }
 
   void send(std::string_view bytes) {
     outbox_ += bytes;
     if (!sending_.empty() || outbox_.empty()) return;
     sending_.swap(outbox_);
+    last_send_ = Clock::now();
     write(0);
   }
 
   void write(std::size_t sent_bytes) {
-    expect_progress(kSilence);
+    if (phase_ != Phase::kReading) expect_progress(timeouts(kRestTimeouts));
     socket_.async_write_some(asio::buffer(sending_) + sent_bytes,
                              [self = shared_from_this(), sent_bytes](error_code error, std::size_t bytes) {
                                if (error || self->phase_ == Phase::kClosed) return self->close();
@@ -256,7 +391,7 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   void after_write() {
     if (!outbox_.empty()) return send({});
     if (phase_ != Phase::kAnswering) return;
-    deadline_.cancel();
+    expect_nothing();
     if (!call_.has_ended) return pump();
     log_call(std::to_string(call_.status));
     if (!is_last_) return begin_request();
@@ -270,15 +405,18 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
 
   void log_call(std::string_view outcome) const {
     const std::string summary = exchange_ ? exchange_->summary() : call_.summary;
-    log(call_.method == "POST" ? LogLevel::kInfo : LogLevel::kDebug, "{} {} {}{}, {:.2f} s, id {}",
-        printable(call_.method), printable(call_.path), outcome, summary.empty() ? "" : ", " + summary,
-        std::chrono::duration<double>(Clock::now() - call_.start).count(), printable(call_.id));
+    log(call_.method == "POST" || commons_.settings.logs_requests ? LogLevel::kInfo : LogLevel::kDebug,
+        "{} {} {}{}, {:.2f} s, id {}", printable(call_.method), printable(call_.path), outcome,
+        summary.empty() ? "" : ", " + summary, std::chrono::duration<double>(Clock::now() - *call_.start).count(),
+        printable(call_.id));
   }
 
   asio::ip::tcp::socket socket_;
   asio::steady_timer deadline_;
-  const api::Service& service_;
-  asio::thread_pool& workers_;
+  asio::steady_timer silence_;  // of a reply
+  Commons& commons_;
+  bool is_surplus_;
+  std::shared_ptr<Doorbell> doorbell_ = std::make_shared<Doorbell>();
 
   Phase phase_ = Phase::kReading;
   bool is_reading_ = false;
@@ -288,19 +426,21 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
   boost::beast::flat_buffer inbox_;
   std::optional<wire::request_parser<wire::string_body>> parser_;
   Call call_;
+  std::uint64_t body_bytes_ = 0;  // its share of the commons'
+  std::optional<api::Postponed> postponed_;
   std::unique_ptr<api::Exchange> exchange_;
+  Clock::time_point last_send_;
   std::string sending_;  // empty unless a write is pending
   std::string outbox_;   // what follows it
 };
 
 }  // namespace
 
-std::shared_ptr<Connection> Connection::start(asio::ip::tcp::socket socket, const api::Service& service,
-                                              asio::thread_pool& workers) {
+std::shared_ptr<Connection> Connection::start(asio::ip::tcp::socket socket, Commons& commons) {
   error_code ignored;
   socket.set_option(asio::ip::tcp::no_delay(true), ignored);
-  auto connection = std::make_shared<HttpConnection>(std::move(socket), service, workers);
-  connection->begin_request();
+  auto connection = std::make_shared<HttpConnection>(std::move(socket), commons);
+  connection->open();
   return connection;
 }
 

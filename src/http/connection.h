@@ -6,15 +6,24 @@
 #include <memory>
 
 #include "api/service.h"
+#include "http/guard.h"
 
 namespace braid::http {
+
+// What a server's connections share. Only the sockets' thread changes it.
+struct Commons {
+  Settings settings;
+  const api::Service& service;
+  boost::asio::thread_pool& workers;  // for what would hold up other connections
+  Guard guard;
+  int connections = 0;
+  std::uint64_t body_bytes = 0;  // of all requests that have not been answered
+};
 
 // It owns itself for as long as it is open. Only the socket's thread may touch it.
 class Connection {
  public:
-  // `workers` take what would hold up other connections.
-  static std::shared_ptr<Connection> start(boost::asio::ip::tcp::socket socket, const api::Service& service,
-                                           boost::asio::thread_pool& workers);
+  static std::shared_ptr<Connection> start(boost::asio::ip::tcp::socket socket, Commons& commons);
   virtual ~Connection() = default;
 
   // Closes it once the reply in flight, if there is one, has been sent.

@@ -45,11 +45,11 @@ error_code listen_on(tcp::acceptor& acceptor, const tcp::endpoint& endpoint) {
 
 class Server::Loop {
  public:
-  Loop(const std::string& host, int port, const api::Service& service) : host_(host), port_(port), service_(service) {
+  Loop(const Settings& settings, const api::Service& service) : host_(settings.host), port_(settings.port) {
     allow_all_descriptors();
     error_code error;
     std::set<asio::ip::address> addresses;
-    for (const auto& entry : tcp::resolver(io_).resolve(host, "0", tcp::resolver::passive, error)) {
+    for (const auto& entry : tcp::resolver(io_).resolve(host_, "0", tcp::resolver::passive, error)) {
       addresses.insert(entry.endpoint().address());
     }
     // "localhost" may name an IPv6 address that the machine lacks. That is fine, but a port in use is not.
@@ -62,8 +62,12 @@ class Server::Loop {
       acceptors_.push_back(std::move(acceptor));
     }
     if (acceptors_.empty() || error == asio::error::address_in_use) {
-      fail(ErrorKind::kSystem, "cannot listen on {} at port {}: {}", printable(host), port_, error.message());
+      fail(ErrorKind::kSystem, "cannot listen on {} at port {}: {}", printable(host_), port_, error.message());
     }
+    const bool is_on_loopback = std::ranges::all_of(addresses, &asio::ip::address::is_loopback);
+    commons_.emplace(Commons{settings, service, workers_, Guard(settings, is_on_loopback)});
+    if (!is_on_loopback && settings.api_keys.empty())
+      log(LogLevel::kWarning, "anybody who can reach {} may use this server; --api-key would guard it", url());
   }
 
   std::string url() const {
@@ -98,7 +102,7 @@ class Server::Loop {
       if (acceptors_.empty()) return;
       if (error) return accept_later(acceptor, error);
       if (connections_.size() >= next_sweep_) next_sweep_ = 2 * forget_closed() + 16;
-      connections_.push_back(Connection::start(std::move(socket), service_, workers_));
+      connections_.push_back(Connection::start(std::move(socket), *commons_));
       accept(acceptor);
     });
   }
@@ -126,7 +130,7 @@ class Server::Loop {
 
   std::string host_;
   int port_;
-  const api::Service& service_;
+  std::optional<Commons> commons_;
   asio::io_context io_{1};
   asio::thread_pool workers_{kWorkers};
   asio::signal_set signals_{io_, SIGTERM, SIGINT};
@@ -135,8 +139,8 @@ class Server::Loop {
   std::size_t next_sweep_ = 0;
 };
 
-Server::Server(const std::string& host, int port, const api::Service& service)
-    : loop_(std::make_unique<Loop>(host, port, service)) {}
+Server::Server(const Settings& settings, const api::Service& service)
+    : loop_(std::make_unique<Loop>(settings, service)) {}
 Server::~Server() = default;
 
 std::string Server::url() const { return loop_->url(); }

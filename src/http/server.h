@@ -7,13 +7,14 @@
 #include <string>
 
 #include "api/service.h"
+#include "http/settings.h"
 
 namespace braid::http {
 
 class Server {
  public:
-  // Binds every address of `host`. Port 0 picks a free one. Throws kSystem.
-  Server(const std::string& host, int port, const api::Service& service);
+  // Binds every address of the host. Throws kSystem.
+  Server(const Settings& settings, const api::Service& service);
   ~Server();
 
   std::string url() const;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <limits>
 #include <mutex>
 
 #include "base/error.h"
@@ -52,15 +53,16 @@ class ArenaCache final : public Cache {
 };
 
 // Downloads nothing large that the config or the size of the files already rules out.
-std::filesystem::path fetch(const std::string& name, const LoadOptions& options, std::uint64_t available_bytes) {
-  std::filesystem::path path =
-      hub::locate(name, hub::Need::kConfig, [&](const std::string& file, std::uint64_t size_bytes) {
-        check_gguf_can_fit(file, size_bytes, options, available_bytes);
-      });
+std::filesystem::path fetch(const std::string& name, const LoadOptions& options, std::uint64_t available_bytes,
+                            bool is_from_hub) {
+  const auto locate = is_from_hub ? hub::locate_on_hub : hub::locate;
+  std::filesystem::path path = locate(name, hub::Need::kConfig, [&](const std::string& file, std::uint64_t size_bytes) {
+    check_gguf_can_fit(file, size_bytes, options, available_bytes);
+  });
   if (!std::filesystem::is_directory(path) || path == name) return path;
   Model preview = describe_model(ModelSource::open(path)->config(), options.dtype);
   plan_within(preview, nullptr, options, available_bytes);
-  return hub::locate(name, hub::Need::kModel);
+  return locate(name, hub::Need::kModel, {});
 }
 
 Mapping load_weights(Model& model, const Checkpoint& checkpoint, const kernels::KernelSet& kernel_set, int threads,
@@ -81,10 +83,25 @@ std::string_view remark_on_weights(const Checkpoint& checkpoint, const LoadOptio
              : "";
 }
 
+void resize_arena(MemoryPlan& plan, const ServingOptions& serving, std::uint64_t available_bytes) {
+  const std::uint64_t free_bytes = available_bytes - std::min(available_bytes, plan.weight_bytes + plan.scratch_bytes);
+  if (serving.cache_fraction)
+    plan.block_count = static_cast<std::int64_t>(*serving.cache_fraction * static_cast<double>(free_bytes)) /
+                       static_cast<std::int64_t>(plan.layout.block_bytes);
+  if (serving.cache_tokens)
+    plan.block_count =
+        std::min<std::int64_t>(plan.layout.blocks_for(*serving.cache_tokens), std::numeric_limits<int>::max());
+}
+
+ChatFormat adapt(ChatFormat format, const ServingOptions& serving) {
+  if (!serving.chat_template.empty()) format = format.with_template(serving.chat_template);
+  return serving.template_variables ? format.with_variables(*serving.template_variables) : format;
+}
+
 void check_arena(const MemoryPlan& plan, const LoadOptions& options, std::uint64_t available_bytes) {
   if (plan.longest_request() < 2) {
     fail(ErrorKind::kInvalidArgument, "--cache-memory is {}, and {}",
-         format_bytes(options.cache_memory_bytes.value_or(0)), plan.describe_capacity());
+         format_bytes(options.cache_memory_bytes.value_or(plan.arena_bytes())), plan.describe_capacity());
   }
   if (plan.weight_bytes + plan.arena_bytes() > available_bytes) {
     log(LogLevel::kWarning, "the weights and a full cache take {}, and {} of memory is available; lower --cache-memory",
@@ -94,11 +111,12 @@ void check_arena(const MemoryPlan& plan, const LoadOptions& options, std::uint64
 
 }  // namespace
 
-LoadedModel load_model(const std::string& name, const LoadOptions& options) {
+LoadedModel load_model(const std::string& name, const LoadOptions& options, const ServingOptions& serving) {
   check_disk_options(options);
   const kernels::KernelSet kernel_set = kernels::choose_kernel_set(options.kernels);
-  const std::uint64_t available_bytes = available_memory_bytes();
-  const std::filesystem::path path = fetch(name, options, available_bytes);
+  std::uint64_t available_bytes = available_memory_bytes();
+  available_bytes -= std::min(available_bytes, serving.reserved_bytes);
+  const std::filesystem::path path = fetch(name, options, available_bytes, serving.is_from_hub);
   const auto start = std::chrono::steady_clock::now();
   const std::unique_ptr<ModelSource> source = ModelSource::open(path);
   Model model = describe_model(source->config(), options.dtype);
@@ -108,12 +126,15 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   const Checkpoint checkpoint = source->checkpoint();
   model.adopt_head(checkpoint);
   match_tensors(model.list_weights(), checkpoint);
-  const MemoryPlan plan = plan_within(model, &checkpoint, options, available_bytes);
+  MemoryPlan plan = plan_within(model, &checkpoint, options, available_bytes);
+  if (!options.cache_memory_bytes) resize_arena(plan, serving, available_bytes);
   check_arena(plan, options, available_bytes);
 
   const TextParts text = source->text(model.eos_tokens);
-  EngineParts parts{text.tokenizer,       text.chat_format, text.defaults,      nullptr,
-                    plan.layout,          plan.block_count, model.vocab_size(), plan.max_model_len,
+  EngineParts parts{text.tokenizer,       adapt(text.chat_format, serving),
+                    text.defaults,        nullptr,
+                    plan.layout,          plan.block_count,
+                    model.vocab_size(),   plan.max_model_len,
                     plan.max_batch_tokens};
   std::vector<LayerInfo> layers = describe_layers(model);
   log(LogLevel::kInfo, "loading {}: {}, {} layers; weights are {}, {}{}", printable(name, 400), model.type,
@@ -127,7 +148,7 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options) {
   parts.keeps_prefixes = options.prefix_cache;
   if (!options.disk_cache.empty()) parts.disk = open_disk_cache(options, source->config(), *executor);
   parts.executor = std::move(executor);
-  LoadedModel loaded{std::make_shared<Engine>(std::move(parts)), nullptr, &owned};
+  LoadedModel loaded{std::make_shared<Engine>(std::move(parts)), nullptr, &owned, path};
   loaded.cache =
       std::make_shared<ArenaCache>(std::shared_ptr<const Mapping>(loaded.engine, &owned.arena()), std::move(layers));
   if (options.preallocate) loaded.cache->early_initialization();

@@ -1,6 +1,7 @@
 // Puts the layers together: from a model's name to a running engine.
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string>
 
@@ -11,13 +12,25 @@ namespace braid {
 
 class ModelExecutor;
 
+// What a server sets beyond the library's options.
+struct ServingOptions {
+  bool is_from_hub = false;          // the name is a hub id, even if a folder has it too
+  std::uint64_t reserved_bytes = 0;  // of the memory that looks available, what other models may yet take
+  // Two more ways to size the arena.
+  std::optional<std::int64_t> cache_tokens;
+  std::optional<double> cache_fraction;            // of the memory that the weights leave
+  std::string chat_template;                       // a file to use in place of the model's
+  std::shared_ptr<const Json> template_variables;  // may be null
+};
+
 struct LoadedModel {
   std::shared_ptr<Engine> engine;
   std::shared_ptr<Cache> cache;
   const ModelExecutor* executor = nullptr;  // the engine owns it
+  std::filesystem::path path;               // its folder or its GGUF file
 };
 
 // `model` is a folder, a GGUF file or a hub id. Logs what it chose, at the info level.
-LoadedModel load_model(const std::string& model, const LoadOptions& options);
+LoadedModel load_model(const std::string& model, const LoadOptions& options, const ServingOptions& serving = {});
 
 }  // namespace braid

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <utility>
 #include <vector>
 
-#include "braid/options.h"
+#include "plan/token_filter.h"
 
 namespace braid {
 
@@ -22,6 +23,8 @@ struct SamplingSettings {
   std::vector<std::pair<TokenId, float>> logit_bias;
   std::optional<int> logprobs;  // how many of the likeliest tokens to report
   std::optional<int> prompt_logprobs;
+  std::vector<TokenId> reported_tokens;  // if there are any, `logprobs` reports these instead of the likeliest
+  std::shared_ptr<TokenFilter> filter;   // may be null
 };
 
 }  // namespace braid

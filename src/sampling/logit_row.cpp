@@ -74,7 +74,9 @@ std::span<const RankedToken> LogitRow::top(int count) {
 
 RankedToken LogitRow::at_rank(int rank) {
   BRAID_CHECK(rank >= 0 && rank < vocab_size_);
-  Gathered found = gather(rank < slice_count() / 2 ? band_of_top(rank + 1) : band_around(rank));
+  Band band = rank < slice_count() / 2 ? band_of_top(rank + 1) : band_around(rank);
+  band.low = std::max(band.low, std::nextafter(kMaskedLogit, 0.0F));
+  Gathered found = gather(band);
   if (rank < found.above || rank >= found.above + std::ssize(found.inside)) found = gather({-kInfinity, kInfinity});
   const auto wanted = found.inside.begin() + (rank - found.above);
   std::nth_element(found.inside.begin(), wanted, found.inside.end(), ranks_before);

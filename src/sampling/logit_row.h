@@ -1,6 +1,7 @@
 // A row of logits, cut into fixed slices whose maxima let a search skip most of the vocabulary.
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <span>
 #include <vector>
@@ -11,6 +12,8 @@
 namespace braid {
 
 inline constexpr int kSliceTokens = 256;
+// That of a token which may not be drawn.
+inline constexpr float kMaskedLogit = std::numeric_limits<float>::lowest();
 
 // A token's place in the order of likelihood.
 struct RankedToken {

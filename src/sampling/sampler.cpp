@@ -1,6 +1,7 @@
 #include "sampling/sampler.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <utility>
@@ -47,6 +48,32 @@ class LogSoftmax {
   double log_sum_;
 };
 
+// Returns how many tokens are left.
+int apply_mask(std::span<const std::uint32_t> mask, std::span<float> logits) {
+  constexpr std::size_t kWordBits = 32;
+  int allowed = static_cast<int>(logits.size());
+  for (std::size_t first = 0; first < logits.size(); first += kWordBits) {
+    const std::uint32_t word = mask[first / kWordBits];
+    const std::size_t count = std::min(kWordBits, logits.size() - first);
+    if (word == 0 && count == kWordBits) {
+      std::fill_n(&logits[first], kWordBits, kMaskedLogit);
+      allowed -= kWordBits;
+      continue;
+    }
+    for (std::uint32_t banned = ~word; banned != 0 && std::cmp_less(std::countr_zero(banned), count);
+         banned &= banned - 1) {
+      logits[first + std::countr_zero(banned)] = kMaskedLogit;
+      --allowed;
+    }
+  }
+  return allowed;
+}
+
+void reassign(LogitRow& row, std::span<const float> logits) {
+  const bool finite = row.assign(logits);
+  BRAID_CHECK(finite);
+}
+
 std::vector<Candidate> likeliest(LogitRow& row, const LogSoftmax& logprob_of, int count) {
   std::vector<Candidate> top;
   top.reserve(count);
@@ -79,18 +106,24 @@ std::optional<TokenLogprobs> Sampler::draw(std::span<float> logits, SamplingScra
   std::optional<LogSoftmax> logprob_of;
   if (settings_.logprobs) drawn.top = likeliest(row, logprob_of.emplace(row), *settings_.logprobs);
 
-  if (!seen_.empty() || !settings_.logit_bias.empty()) {
-    std::span<float> adjusted = logits;
-    if (logprob_of) {  // the model's own logits are needed once more
-      adjusted = {scratch.adjusted_logits_.get(), logits.size()};
-      std::ranges::copy(logits, adjusted.begin());
-    }
-    adjust(adjusted);
-    const bool finite = row.assign(adjusted);
-    BRAID_CHECK(finite);
+  if (logprob_of && !settings_.reported_tokens.empty()) {
+    drawn.top.clear();
+    for (const TokenId token : settings_.reported_tokens) drawn.top.push_back({token, (*logprob_of)(logits[token])});
   }
 
-  drawn.token = choose(row, scratch.weights_, static_cast<int>(logits.size()));
+  const bool adjusts = !seen_.empty() || !settings_.logit_bias.empty();
+  std::span<float> adjusted = logits;
+  if (logprob_of && (adjusts || settings_.filter)) {  // the model's own logits are needed once more
+    adjusted = {scratch.adjusted_logits_.get(), logits.size()};
+    std::ranges::copy(logits, adjusted.begin());
+  }
+  if (adjusts) {
+    adjust(adjusted);
+    reassign(row, adjusted);
+  }
+
+  drawn.token = settings_.filter ? choose_allowed(adjusted, scratch)
+                                 : choose(row, scratch.weights_, static_cast<int>(logits.size()));
   if (logprob_of) drawn.logprob = (*logprob_of)(logits[drawn.token]);
   remember(drawn.token);
   return drawn;
@@ -119,16 +152,29 @@ void Sampler::adjust(std::span<float> logits) const {
   }
 }
 
-TokenId Sampler::choose(LogitRow& row, TokenWeights& weights, int vocab_size) const {
+// The mask comes before top-k and top-p, so they count among the allowed tokens.
+TokenId Sampler::choose_allowed(std::span<float> logits, SamplingScratch& scratch) const {
+  TokenFilter& filter = *settings_.filter;
+  LogitRow& row = scratch.row_;
+  if (settings_.temperature == 0 && filter.try_accept(row.best().token)) return row.best().token;
+  int allowed = static_cast<int>(logits.size());
+  if (const std::span<const std::uint32_t> mask = filter.mask(); !mask.empty()) {
+    allowed = apply_mask(mask, logits);
+    reassign(row, logits);
+  }
+  return filter.accept(choose(row, scratch.weights_, allowed));
+}
+
+TokenId Sampler::choose(LogitRow& row, TokenWeights& weights, int allowed_tokens) const {
   if (settings_.temperature == 0) return row.best().token;
 
   const auto scale = static_cast<float>(bounded_factor(1.0 / settings_.temperature));
-  const bool has_top_k = settings_.top_k > 0 && settings_.top_k < vocab_size;
+  const bool has_top_k = settings_.top_k > 0 && settings_.top_k < allowed_tokens;
   weights.assign(row, scale, has_top_k ? just_after(row.at_rank(settings_.top_k - 1)) : kNoLimit);
   const double nucleus_weight = settings_.top_p * weights.total();
   if (settings_.min_p > 0) {
     const float lowest_logit = to_finite(row.max() + std::log(double{settings_.min_p}) / scale);
-    weights.keep_before(row, {lowest_logit, vocab_size});
+    weights.keep_before(row, {lowest_logit, std::numeric_limits<TokenId>::max()});
   }
 
   // A token is in the nucleus if those before it weigh less than the nucleus. So draw first and test afterwards, and

@@ -48,7 +48,8 @@ class Sampler {
 
   bool has_penalty() const;
   void adjust(std::span<float> logits) const;
-  TokenId choose(LogitRow& row, TokenWeights& weights, int vocab_size) const;
+  TokenId choose_allowed(std::span<float> logits, SamplingScratch& scratch) const;
+  TokenId choose(LogitRow& row, TokenWeights& weights, int allowed_tokens) const;
   void remember(TokenId token);
 
   SamplingSettings settings_;

@@ -2,10 +2,13 @@
 
 #include <array>
 #include <optional>
+#include <ranges>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/json.h"
+#include "base/json_fields.h"
 #include "base/log.h"
 #include "base/numbers.h"
 #include "text/chat_messages.h"
@@ -33,7 +36,7 @@ std::optional<std::string> template_in(const Json& config, std::string_view name
 }
 
 // bos_token, eos_token and their like.
-jinja::Dict named_tokens(const Json& config) {
+jinja::Dict read_named_tokens(const Json& config) {
   jinja::Dict tokens;
   for (const auto& [key, value] : config.get_ref<const Json::object_t&>()) {
     const Json* text = value.is_object() ? find_member(value, "content") : &value;
@@ -43,15 +46,57 @@ jinja::Dict named_tokens(const Json& config) {
   return tokens;
 }
 
-void add_template_kwargs(const Json& chat, jinja::Dict& variables) {
-  constexpr std::string_view kField = "chat_template_kwargs";
-  const Json* kwargs = find_member(chat, kField);
-  if (kwargs == nullptr) return;
-  if (!kwargs->is_object()) fail_field(kField, "must be an object, found {}", describe(*kwargs));
-  for (const auto& [key, value] : kwargs->get_ref<const Json::object_t&>()) {
-    if (key == "messages") fail_field(kField, "must not hold 'messages'");
+jinja::Node parse_template(const std::string& source) {
+  if (is_blank(source)) fail(ErrorKind::kInvalidArgument, "it is empty");
+  return jinja::parse(source);
+}
+
+// An effort also says whether to think at all, unless `enable_thinking` beside it does.
+void add_thinking(const Json& object, const ChatDialect& dialect, jinja::Dict& variables) {
+  if (const std::optional<std::string> effort = read_text(object, "reasoning_effort")) {
+    variables.set("enable_thinking", *effort != "none");
+    variables.set("reasoning_effort",
+                  *effort == "none" ? jinja::Value() : jinja::Text(std::string(dialect.nearest_effort(*effort))));
+  }
+  if (const std::optional<bool> thinks = read_flag(object, "enable_thinking"))
+    variables.set("enable_thinking", *thinks);
+}
+
+void add_variables(const Json* given, const ChatDialect& dialect, jinja::Dict& variables) {
+  if (given == nullptr) return;
+  for (const auto& [key, value] : given->get_ref<const Json::object_t&>()) {
+    if (key == "messages") fail_field("chat_template_kwargs", "must not hold 'messages'");
     if (!value.is_null()) variables.set(key, jinja::Value::from_json(value));
   }
+  add_thinking(*given, dialect, variables);
+}
+
+RenderedChat locate_messages(const jinja::Text& text, std::size_t count) {
+  RenderedChat rendered{text.bytes()};
+  rendered.messages.resize(count);
+  for (const auto& [begin, end, origin, part] : text.foreign()) {
+    rendered.plain.push_back({begin, end});
+    if (origin == jinja::kNoMessage) continue;
+    if (part > 0) rendered.parts.push_back(begin);
+    TextRange& message = rendered.messages[origin];
+    message = {message.end == 0 ? begin : message.begin, end};
+  }
+  return rendered;
+}
+
+// Cuts off what closes the last message.
+jinja::Text leave_open(const jinja::Text& text, int last_message) {
+  const auto ranges = std::views::reverse(text.foreign());
+  const auto last = std::ranges::find(ranges, last_message, &jinja::Text::Range::origin);
+  if (last == ranges.end()) fail_field("continue_final_message", "needs text in the last message");
+  return text.slice(0, last->end);
+}
+
+ReplyPhase phase_after(const RenderedChat& rendered, const ChatDialect& dialect) {
+  const std::string_view own =
+      trimmed(std::string_view(rendered.text).substr(rendered.plain.empty() ? 0 : rendered.plain.back().end));
+  if (own.ends_with(kThinkOpen)) return ReplyPhase::kReasoning;
+  return dialect.thinks && !own.empty() && !own.ends_with(kThinkClose) ? ReplyPhase::kOpening : ReplyPhase::kAnswer;
 }
 
 }  // namespace
@@ -75,25 +120,59 @@ ChatFormat ChatFormat::load(const fs::path& folder) {
 }
 
 ChatFormat ChatFormat::parse(const Json& config, const std::string& source) {
-  auto templates = std::make_shared<Templates>();
-  templates->tokens = named_tokens(config);
+  Templates templates{.tokens = read_named_tokens(config)};
   const std::optional<std::string> standard = template_in(config, "default"),
                                    with_tools = template_in(config, "tool_use");
   try {
-    if (standard && standard->find_first_not_of(" \t\r\n") == std::string::npos)
-      fail(ErrorKind::kInvalidArgument, "it is empty");
-    if (with_tools) templates->with_tools = jinja::parse(*with_tools);
-    if (standard) templates->standard = jinja::parse(*standard);
+    if (with_tools) templates.with_tools = jinja::parse(*with_tools);
+    if (standard) templates.standard = parse_template(*standard);
   } catch (const Error& error) {
-    templates->problem = fmt::format("the chat template in {} cannot be parsed: {}", printable(source), error.what());
-    log(LogLevel::kWarning, "{}; chats are refused, and plain prompts are continued as they are", templates->problem);
+    templates.problem = fmt::format("the chat template in {} cannot be parsed: {}", printable(source), error.what());
+    log(LogLevel::kWarning, "{}; chats are refused, and plain prompts are continued as they are", templates.problem);
   }
   ChatFormat format;
-  format.templates_ = std::move(templates);
+  format.adopt(std::move(templates), standard.value_or("") + with_tools.value_or(""));
   return format;
 }
 
+ChatFormat ChatFormat::with_template(const fs::path& file) const {
+  const std::string source = read_text_file(file, kMaxTemplateBytes);
+  ChatFormat format;
+  try {
+    format.adopt({.standard = parse_template(source), .tokens = templates_->tokens}, source);
+  } catch (const Error& error) {
+    fail(error.kind(), "the chat template in {} cannot be parsed: {}", printable(file.string(), 400), error.what());
+  }
+  format.variables_ = variables_;
+  return format;
+}
+
+ChatFormat ChatFormat::with_variables(const Json& variables) const {
+  jinja::Dict checked;
+  add_variables(&variables, dialect_, checked);
+  ChatFormat format = *this;
+  format.variables_ = std::make_shared<const Json>(variables);
+  return format;
+}
+
+void ChatFormat::adopt(Templates templates, std::string_view source) {
+  templates_ = std::make_shared<const Templates>(std::move(templates));
+  dialect_ = learn_dialect(source, [this](const Json& chat) -> std::optional<std::string> {
+    try {
+      return render(chat).text;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  });
+}
+
 bool ChatFormat::has_template() const { return templates_->standard.has_value(); }
+
+Json ChatFormat::named_tokens() const {
+  Json tokens = Json::object();
+  for (const auto& [name, text] : templates_->tokens.entries()) tokens[name.to_text().bytes()] = text.to_text().bytes();
+  return tokens;
+}
 
 RenderedChat ChatFormat::render(const Json& chat) const { return render(chat, {}); }
 
@@ -105,34 +184,28 @@ RenderedChat ChatFormat::render_next_turn(const Json& chat, const std::string& r
 RenderedChat ChatFormat::render(const Json& chat, std::span<const Json> more) const {
   jinja::Dict variables = templates_->tokens;
   const jinja::Value tools = read_tools(chat);
-  const jinja::Value messages = read_messages(chat, more);
-  variables.set("messages", messages);
+  variables.set("messages", read_messages(chat, more, dialect_));
   variables.set("tools", tools);
   variables.set("documents", nullptr);
-  const Json* wants_prompt = find_member(chat, "add_generation_prompt");
-  if (wants_prompt != nullptr && !wants_prompt->is_boolean()) {
-    fail_field("add_generation_prompt", "must be true or false, found {}", describe(*wants_prompt));
-  }
-  variables.set("add_generation_prompt", wants_prompt == nullptr || wants_prompt->get<bool>());
-  add_template_kwargs(chat, variables);
+  const bool continues = read_flag(chat, "continue_final_message").value_or(false) && more.empty();
+  variables.set("add_generation_prompt", read_flag(chat, "add_generation_prompt").value_or(true) && !continues);
+  add_variables(variables_.get(), dialect_, variables);
+  add_thinking(chat, dialect_, variables);
+  add_variables(read_object(chat, "chat_template_kwargs"), dialect_, variables);
   if (!has_template()) fail_field("messages", "cannot be used, because {}", templates_->problem);
 
+  jinja::Text text;
   try {
-    const jinja::Text text = jinja::render(
-        templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard, variables);
-    RenderedChat rendered{text.bytes()};
-    rendered.messages.resize(messages.length());
-    for (const auto& [begin, end, origin, part] : text.foreign()) {
-      rendered.plain.push_back({begin, end});
-      if (origin == jinja::kNoMessage) continue;
-      if (part > 0) rendered.parts.push_back(begin);
-      TextRange& message = rendered.messages[origin];
-      message = {message.end == 0 ? begin : message.begin, end};
-    }
-    return rendered;
+    text = jinja::render(templates_->with_tools && tools.truthy() ? *templates_->with_tools : *templates_->standard,
+                         variables);
   } catch (const Error& error) {
     fail_field("messages", "were refused by the chat template: {}", error.what());
   }
+  const std::size_t count = chat.at("messages").size() + more.size();
+  if (continues) text = leave_open(text, static_cast<int>(count) - 1);
+  RenderedChat rendered = locate_messages(text, count);
+  rendered.reply_start = phase_after(rendered, dialect_);
+  return rendered;
 }
 
 }  // namespace braid

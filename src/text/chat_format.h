@@ -8,15 +8,18 @@
 #include <vector>
 
 #include "base/json_fwd.h"
+#include "text/chat_dialect.h"
+#include "text/reply/reasoning.h"
 #include "text/tokenizer.h"
 
 namespace braid {
 
 struct RenderedChat {
   std::string text;
-  std::vector<TextRange> plain;     // what came from the request: no special token is matched there
+  std::vector<TextRange> plain;     // what came from the request: no control token is matched there
   std::vector<TextRange> messages;  // from the first to the last byte that each gave; empty if it gave none
   std::vector<std::size_t> parts;   // where each later part of a content starts
+  ReplyPhase reply_start = ReplyPhase::kAnswer;  // in which the text leaves the model
 };
 
 // Any number of threads may use one at once.
@@ -28,10 +31,18 @@ class ChatFormat {
   // The same from what tokenizer_config.json would hold. `source` is for messages.
   static ChatFormat parse(const Json& config, const std::string& source);
 
-  bool has_template() const;
+  // The same with the template in a file. Throws if it cannot be read or parsed.
+  ChatFormat with_template(const std::filesystem::path& file) const;
+  // The same with defaults for a chat's `chat_template_kwargs`.
+  ChatFormat with_variables(const Json& variables) const;
 
-  // `chat` is an object in OpenAI's form, of which it reads `messages`, `tools`, `chat_template_kwargs` and
-  // `add_generation_prompt` (true if absent). It checks them all. Throws kInvalidArgument, with the field.
+  bool has_template() const;
+  Json named_tokens() const;  // `eos_token` and its like
+  const ChatDialect& dialect() const { return dialect_; }
+
+  // `chat` is an object in OpenAI's form, of which it reads `messages`, `tools`, `chat_template_kwargs`,
+  // `enable_thinking`, `reasoning_effort`, `continue_final_message` and `add_generation_prompt`. It checks them all.
+  // Throws kInvalidArgument, with the field.
   RenderedChat render(const Json& chat) const;
   // As the next request would be, if the assistant says `reply` and the user then says something.
   RenderedChat render_next_turn(const Json& chat, const std::string& reply) const;
@@ -39,9 +50,12 @@ class ChatFormat {
  private:
   struct Templates;
 
+  void adopt(Templates templates, std::string_view source);
   RenderedChat render(const Json& chat, std::span<const Json> more) const;
 
   std::shared_ptr<const Templates> templates_;
+  std::shared_ptr<const Json> variables_;  // may be null
+  ChatDialect dialect_;
 };
 
 }  // namespace braid

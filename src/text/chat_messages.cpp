@@ -1,7 +1,10 @@
 #include "text/chat_messages.h"
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "base/json_fields.h"
+#include "text/chat_turns.h"
 
 namespace braid {
 namespace {
@@ -17,14 +20,6 @@ Dict without_nulls(const Json& object, const std::string& field, int origin) {
     if (!value.is_null()) dict.set(Text(key, origin), Value::from_json(value, origin));
   }
   return dict;
-}
-
-const std::string& required_text(const Json& object, std::string_view key, const std::string& field) {
-  if (!object.is_object()) fail_field(field, "must be an object, found {}", describe(object));
-  const Json* value = find_member(object, key);
-  if (value == nullptr) fail_field(fmt::format("{}.{}", field, key), "is required");
-  if (!value->is_string()) fail_field(fmt::format("{}.{}", field, key), "must be a string, found {}", describe(*value));
-  return value->get_ref<const std::string&>();
 }
 
 // Parts are joined with nothing between them, as Qwen's templates join them.
@@ -50,14 +45,10 @@ Value read_arguments(const Json* arguments, const std::string& field, int origin
   if (arguments->is_object()) return Value::from_json(*arguments, origin);
   if (!arguments->is_string()) fail_field(field, "must hold a JSON object, found {}", describe(*arguments));
   const auto& text = arguments->get_ref<const std::string&>();
-  if (text.find_first_not_of(" \t\r\n") == std::string::npos) return Dict();
-  const Json whole{{"arguments", text}};
-  try {
-    const Json parsed = parse_json(text);
-    return parsed.is_null() ? Dict() : Value::from_json(parsed.is_object() ? parsed : whole, origin);
-  } catch (const Error&) {
-    return Value::from_json(whole, origin);
-  }
+  if (is_blank(text)) return Dict();
+  const std::optional<Json> parsed = try_parse_json(text);
+  if (parsed && parsed->is_null()) return Dict();
+  return Value::from_json(parsed && parsed->is_object() ? *parsed : Json{{"arguments", text}}, origin);
 }
 
 Value read_tool_calls(const Json& calls, const std::string& field, int origin) {
@@ -77,35 +68,81 @@ Value read_tool_calls(const Json& calls, const std::string& field, int origin) {
   return list;
 }
 
-Value read_message(const Json& message, int origin) {
+// Some clients write tool results into a user's message themselves, as templates expect them to.
+Text trust_result_tags(const Text& content) {
+  constexpr std::string_view kOpen = "<tool_response>", kClose = "</tool_response>",
+                             kSeam = "</tool_response>\n<tool_response>";
+  const std::string_view bytes = content.bytes(), core = trimmed(bytes);
+  if (!core.starts_with(kOpen) || !core.ends_with(kClose)) return content;
+  Text trusted{std::string(kOpen)};
+  const std::size_t end = bytes.rfind(kClose);
+  for (std::size_t at = bytes.find(kOpen) + kOpen.size(); at <= end;) {
+    const std::size_t seam = std::min(bytes.find(kSeam, at), end);
+    trusted += content.slice(at, seam);
+    trusted += seam == end ? kClose : kSeam;
+    at = seam + kSeam.size();
+  }
+  return trusted;
+}
+
+// It has two names, or comes as a think block before the answer.
+void read_reasoning(const Json& message, const std::string& field, int origin, const ChatDialect& dialect,
+                    ChatTurn& turn) {
+  std::string reasoning;
+  for (const char* key : {"reasoning_content", "reasoning"}) {
+    if (reasoning.empty() && find_member(message, key) != nullptr) reasoning = required_text(message, key, field);
+  }
+  const std::string& bytes = turn.content.bytes();
+  const std::size_t close = dialect.reads_reasoning ? bytes.find(kThinkClose) : std::string::npos;
+  if (reasoning.empty() && close != std::string::npos && trimmed(bytes).starts_with(kThinkOpen)) {
+    const std::size_t begin = bytes.find(kThinkOpen) + kThinkOpen.size();
+    reasoning = trimmed(std::string_view(bytes).substr(begin, close - begin));
+    turn.content = turn.content.slice(std::min(bytes.find_first_not_of('\n', close + kThinkClose.size()), bytes.size()),
+                                      bytes.size());
+  }
+  // Even empty, it keeps Qwen's templates from cutting an answer at a tag that it only quotes.
+  if (!reasoning.empty() || close != std::string::npos) turn.others.set("reasoning_content", Text(reasoning, origin));
+}
+
+ChatTurn read_message(const Json& message, int origin, const ChatDialect& dialect) {
   const std::string field = fmt::format("messages[{}]", origin);
   const std::string& role = required_text(message, "role", field);
   if (role != "system" && role != "developer" && role != "user" && role != "assistant" && role != "tool") {
     fail_field(field + ".role", "must be system, developer, user, assistant or tool, found \"{}\"", printable(role));
   }
-  Dict dict = without_nulls(message, field, origin);
-  dict.set("role", Text(role == "developer" ? "system" : role));
+  ChatTurn turn{.role = role == "developer" ? "system" : role, .others = without_nulls(message, field, origin)};
   const Json* content = find_member(message, "content");
-  if (content == nullptr && role != "assistant") fail_field(field + ".content", "is required");
-  dict.set("content", content == nullptr ? Text() : read_content(*content, field + ".content", origin));
-  for (const char* key : {"name", "tool_call_id", "reasoning_content"}) {
-    if (find_member(message, key) != nullptr) required_text(message, key, field);
+  if (content == nullptr && (role == "user" || turn.role == "system")) fail_field(field + ".content", "is required");
+  if (content != nullptr) turn.content = read_content(*content, field + ".content", origin);
+  if (role == "user") turn.content = trust_result_tags(turn.content);
+  if (role == "assistant") read_reasoning(message, field, origin, dialect, turn);
+  if (find_member(message, "name") != nullptr) required_text(message, "name", field);
+  if (find_member(message, "tool_call_id") != nullptr) turn.call_ids = {required_text(message, "tool_call_id", field)};
+  if (const Json* calls = find_member(message, "tool_calls")) {
+    turn.others.set("tool_calls", read_tool_calls(*calls, field + ".tool_calls", origin));
+    for (const Json& call : *calls) {
+      if (const Json* id = find_member(call, "id"); id != nullptr && id->is_string()) turn.call_ids.push_back(*id);
+    }
   }
-  if (const Json* calls = find_member(message, "tool_calls"))
-    dict.set("tool_calls", read_tool_calls(*calls, field + ".tool_calls", origin));
-  return dict;
+  return turn;
 }
 
 }  // namespace
 
-Value read_messages(const Json& chat, std::span<const Json> more) {
+Value read_messages(const Json& chat, std::span<const Json> more, const ChatDialect& dialect) {
   const Json* messages = find_member(chat, "messages");
   if (messages == nullptr) fail_field("messages", "is required");
   if (!messages->is_array()) fail_field("messages", "must be a list, found {}", describe(*messages));
   if (messages->empty()) fail_field("messages", "must hold at least one message, found it empty");
+  std::vector<ChatTurn> turns;
+  for (const Json& message : *messages) turns.push_back(read_message(message, static_cast<int>(turns.size()), dialect));
+  for (const Json& message : more) turns.push_back(read_message(message, static_cast<int>(turns.size()), dialect));
   jinja::Values list;
-  for (const Json& message : *messages) list.push_back(read_message(message, static_cast<int>(list.size())));
-  for (const Json& message : more) list.push_back(read_message(message, static_cast<int>(list.size())));
+  for (ChatTurn& turn : arrange_turns(std::move(turns), dialect)) {
+    turn.others.set("role", Text(turn.role));
+    turn.others.set("content", std::move(turn.content));
+    list.emplace_back(std::move(turn.others));
+  }
   return list;
 }
 

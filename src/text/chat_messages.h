@@ -4,6 +4,7 @@
 #include <span>
 
 #include "base/json_fwd.h"
+#include "text/chat_dialect.h"
 #include "text/jinja/value.h"
 
 namespace braid {
@@ -12,7 +13,7 @@ namespace braid {
 
 // Null members are left out, `content` is always a string, and a tool call's arguments are an object.
 // `more` follow the chat's own.
-jinja::Value read_messages(const Json& chat, std::span<const Json> more);
+jinja::Value read_messages(const Json& chat, std::span<const Json> more, const ChatDialect& dialect);
 // None if there are none.
 jinja::Value read_tools(const Json& chat);
 

@@ -31,7 +31,7 @@ class Tokenizer {
   // The same from what the two would hold. `source` is for messages.
   static Tokenizer parse(const std::string& json, const Json& config, const std::string& source);
 
-  // `add_special_tokens` applies the post-processor, which may add a BOS. No special token that overlaps one of the
+  // `add_special_tokens` applies the post-processor, which may add a BOS. No control token that overlaps one of the
   // sorted `plain` ranges is matched: it is encoded as the text that it is. Throws kInvalidArgument on invalid UTF-8.
   std::vector<TokenId> encode(std::string_view text, bool add_special_tokens,
                               std::span<const TextRange> plain = {}) const;

@@ -27,7 +27,7 @@ CONVERSATIONS = [
     [
         {"role": "system", "content": " Be brief. "},
         *HELLO,
-        {"role": "assistant", "content": "<think>\nhm\n</think>\n\nHi"},
+        {"role": "assistant", "content": "Hi", "reasoning_content": "hm"},
         *HELLO,
     ],
     [*HELLO, {"role": "assistant", "content": "", "reasoning_content": "why", "tool_calls": [CALL, CALL]}]

@@ -31,7 +31,7 @@ def test_a_chat_stream_adds_up_to_the_whole_reply(server):
     for choice in whole.choices:
         first, *parts = [part for chunk in chunks for part in chunk.choices if part.index == choice.index]
         assert first.delta.role == "assistant"
-        assert "".join(part.delta.content for part in parts) == choice.message.content
+        assert "".join(part.delta.content or "" for part in parts) == choice.message.content
         assert [token for part in parts for token in part.token_ids] == choice.token_ids
         assert [entry for part in parts for entry in part.logprobs.content] == choice.logprobs.content
         assert [part.finish_reason for part in parts] == [None] * 59 + ["length"]

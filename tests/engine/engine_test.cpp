@@ -80,7 +80,6 @@ TEST(Engine, AStepThatFailsEndsItsRequestsAndTheNextOneWorks) {
   }});
   const SamplingOptions options{.max_new_tokens = 9, .ignore_eos = true};
   EXPECT_THAT(Call(engine, {1}, options).wait().error, HasSubstr("out of luck"));
-  EXPECT_TRUE(engine.healthy());
   EXPECT_EQ(Call(engine, {1}, options).wait().finish_reason, FinishReason::kLength);
   EXPECT_EQ(engine.stats().live_blocks, 0);
 }
@@ -90,7 +89,6 @@ TEST(Engine, StoppingEndsEveryRequestAndRefusesNewOnes) {
   Engine engine = make_engine({.before_step = [&](const StepPlan&) { self->stop(); }});
   self = &engine;
   EXPECT_EQ(Call(engine, {1}, {.ignore_eos = true}).wait().finish_reason, FinishReason::kCancelled);
-  EXPECT_FALSE(engine.healthy());
   EXPECT_THAT(error_of([&] { Call(engine, {1}, {}); }), HasSubstr("stopping"));
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/log.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/split_files.h"
-#include "checkpoint/hub/names.h"
 
 namespace braid::hub {
 namespace {

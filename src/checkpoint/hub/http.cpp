@@ -6,10 +6,10 @@
 #include <charconv>
 #include <exception>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/numbers.h"
 #include "braid/version.h"
-#include "checkpoint/hub/names.h"
 
 namespace braid::hub {
 namespace {

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <string>
+#include <vector>
 
 namespace braid::hub {
 
@@ -20,5 +21,10 @@ using SizeCheck = std::function<void(const std::string& file, std::uint64_t size
 // returns the folder or the GGUF file, which is needed whole whatever `need` says.
 // Throws kDownloadRefused if the hub will not give the model or cannot be reached, and the cache lacks it.
 std::filesystem::path locate(const std::string& model, Need need, const SizeCheck& check_size = {});
+// The same for a name that is never taken for a path. Throws kInvalidArgument if it is no hub id.
+std::filesystem::path locate_on_hub(const std::string& model, Need need, const SizeCheck& check_size);
+
+// The ids of the repositories of which the cache has a config, sorted.
+std::vector<std::string> cached_models();
 
 }  // namespace braid::hub

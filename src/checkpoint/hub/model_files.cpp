@@ -40,6 +40,7 @@ std::optional<std::string> find_missing_file(const std::filesystem::path& folder
   if (!obtain(kTokenizerFile)) return kTokenizerFile;
   obtain("tokenizer_config.json");
   obtain("generation_config.json");
+  obtain("decision.json");
   if (!obtain("chat_template.jinja")) obtain("chat_template.json");
 
   if (!obtain(kIndexFile)) {

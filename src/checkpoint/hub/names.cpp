@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/error.h"
+
 namespace braid::hub {
 namespace {
 
@@ -38,6 +40,13 @@ std::optional<ModelId> parse_model_id(std::string_view text) {
   return ModelId{std::string(repository), std::string(revision), std::string(gguf)};
 }
 
+ModelId require_model_id(std::string_view text) {
+  std::optional<ModelId> id = parse_model_id(text);
+  if (!id)
+    fail_field("model", "must be a hub id of the form owner/name[@revision][:file], found \"{}\"", printable(text));
+  return std::move(*id);
+}
+
 bool is_safe_name(std::string_view name) {
   const auto forbidden = [](unsigned char c) { return c < ' ' || c == 0x7f || c == '/' || c == '\\'; };
   return !name.empty() && name.size() <= kMaxNameBytes && name != "." && name != ".." &&
@@ -46,6 +55,14 @@ bool is_safe_name(std::string_view name) {
 
 std::string folder_name(std::string repository) {
   return "models--" + repository.replace(repository.find('/'), 1, "--");
+}
+
+std::optional<std::string> repository_of_folder(std::string folder) {
+  constexpr std::string_view kPrefix = "models--";
+  const std::size_t seam = folder.find("--", kPrefix.size());
+  if (!folder.starts_with(kPrefix) || seam == std::string::npos) return std::nullopt;
+  const std::optional<ModelId> id = parse_model_id(folder.replace(seam, 2, "/").substr(kPrefix.size()));
+  return id ? std::optional(id->repository) : std::nullopt;
 }
 
 bool is_safe_path(std::string_view path) {
@@ -58,20 +75,6 @@ bool is_safe_path(std::string_view path) {
 
 bool is_hex(std::string_view text, std::size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
-std::string lower_case(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    if (c >= 'A' && c <= 'Z') c += 'a' - 'A';
-  }
-  return result;
 }
 
 }  // namespace braid::hub

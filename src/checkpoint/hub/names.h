@@ -16,8 +16,12 @@ struct ModelId {
 // Reads `owner/name[@revision][:gguf]`. Nothing if the text has another form.
 std::optional<ModelId> parse_model_id(std::string_view text);
 
+// The same, but it throws kInvalidArgument for the field "model".
+ModelId require_model_id(std::string_view text);
+
 // "models--owner--name", as the hub's cache has it.
 std::string folder_name(std::string repository);
+std::optional<std::string> repository_of_folder(std::string folder);
 
 // One entry of a folder: it has no separator or control character, and is neither "." nor "..".
 bool is_safe_name(std::string_view name);
@@ -29,8 +33,5 @@ bool is_safe_path(std::string_view path);
 bool is_hex(std::string_view text, std::size_t digits);
 
 inline bool is_commit(std::string_view revision) { return is_hex(revision, 40); }
-
-std::string_view trimmed(std::string_view text);
-std::string lower_case(std::string_view text);
 
 }  // namespace braid::hub

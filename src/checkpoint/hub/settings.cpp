@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/files.h"
 #include "base/log.h"
 #include "base/numbers.h"
-#include "checkpoint/hub/names.h"
 
 namespace braid::hub {
 namespace {

@@ -23,7 +23,7 @@ Prompt encode_object(const Json& row, const Engine& engine, bool raw) {
     fail_field("prompt", "or 'messages' is required, and not both");
   if (prompt == nullptr) return engine.encode_chat(row);
   if (prompt->is_array()) return {api::to_tokens(*prompt, "prompt", engine.vocab_size())};
-  return encode_text(*api::read_text(row, "prompt"), engine, raw, row);
+  return encode_text(*read_text(row, "prompt"), engine, raw, row);
 }
 
 }  // namespace

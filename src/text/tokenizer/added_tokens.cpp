@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "text/tokenizer/dialect.h"
 
 namespace braid::tokenizer {
@@ -24,6 +25,12 @@ std::size_t room_before(std::span<const TextRange>& plain, std::size_t at) {
 
 }  // namespace
 
+bool AddedToken::is_control() const {
+  if (special) return true;
+  return text.starts_with('<') && text.ends_with('>') &&
+         (text.starts_with("<|") || contains(text, "think") || contains(text, "tool"));
+}
+
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens)
     : tokens_(std::move(tokens)),
       word_character_(to_pcre2(R"(\A[\w\x{200c}\x{200d}])")),
@@ -32,7 +39,7 @@ AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens)
   for (const AddedToken& token : tokens_) first_bytes_.set(static_cast<unsigned char>(token.text.front()));
 }
 
-const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text, std::size_t max_special_bytes) const {
+const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text, std::size_t max_control_bytes) const {
   const AddedToken* longest = nullptr;
   std::span<const AddedToken> candidates = tokens_;  // all start with the text's first `depth` bytes
   for (std::size_t depth = 0; depth < text.size(); ++depth) {
@@ -43,7 +50,7 @@ const AddedToken* AddedTokenMatcher::longest_prefix(std::string_view text, std::
                                           [&](const AddedToken& token) { return byte_at_depth(token.text); });
     if (candidates.empty()) break;
     const AddedToken& shortest = candidates.front();
-    if (shortest.text.size() == depth + 1 && (!shortest.special || depth < max_special_bytes)) longest = &shortest;
+    if (shortest.text.size() == depth + 1 && (depth < max_control_bytes || !shortest.is_control())) longest = &shortest;
   }
   return longest;
 }

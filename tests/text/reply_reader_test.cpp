@@ -1,4 +1,4 @@
-#include "text/text_stream.h"
+#include "text/reply/reply_reader.h"
 
 #include <gtest/gtest.h>
 
@@ -17,29 +17,35 @@ const Tokenizer& tokenizer() {
 }
 
 std::vector<std::string> stream(std::string_view bytes, const std::vector<std::string>& stops = {}) {
-  TextStream text(tokenizer(), stops);
+  const ReplyRules rules;
+  ReplyReader reader(tokenizer(), rules, stops);
   std::vector<std::string> parts;
+  Pieces pieces;
+  const auto keep = [&] { parts.push_back(pieces.empty() ? "" : std::exchange(pieces, {}).front().text); };
   for (const char byte : bytes) {
-    if (!text.stopped()) parts.push_back(text.push(static_cast<unsigned char>(byte)));
+    if (reader.parser().is_stopped()) break;
+    reader.push(static_cast<unsigned char>(byte), pieces);
+    keep();
   }
-  parts.push_back(text.finish());
+  reader.finish(Ending::kFinished, pieces);
+  keep();
   return parts;
 }
 
 using Parts = std::vector<std::string>;
 
-TEST(TextStream, ACharacterComesOutWhenItIsWhole) {
+TEST(ReplyReader, ACharacterComesOutWhenItIsWhole) {
   EXPECT_EQ(stream("🙂"), (Parts{"", "", "", "🙂", ""}));
   EXPECT_EQ(stream("\xf0\x9f\x99"), (Parts{"", "", "", "\ufffd"}));
   EXPECT_EQ(stream("\x80z"), (Parts{"\ufffd", "z", ""}));
 }
 
-TEST(TextStream, HalfAStopStringIsHeldBackAndFlushedAtTheEnd) {
+TEST(ReplyReader, HalfAStopStringIsHeldBackAndFlushedAtTheEnd) {
   EXPECT_EQ(stream("xab", {"abc"}), (Parts{"x", "", "", "ab"}));
   EXPECT_EQ(stream("aabcz", {"abc"}), (Parts{"", "a", "", "", ""}));
 }
 
-TEST(TextStream, ThePartsAreValidAndAddUpToTheWholeText) {
+TEST(ReplyReader, ThePartsAreValidAndAddUpToTheWholeText) {
   constexpr std::string_view kBytes = "ab\xc3\xa9\xf0\x9f\x80";
   std::mt19937 random(1);
   for (int round = 0; round < 3000; ++round) {

@@ -1,0 +1,45 @@
+# XGrammar has no distribution package. pip fetches its makers' source, and checks it against xgrammar.txt.
+set(BRAID_XGRAMMAR_SOURCE "" CACHE PATH "XGrammar's unpacked source; it is downloaded if this is empty")
+
+function(braid_fetch_xgrammar destination)
+  find_program(BRAID_PYTHON python3 REQUIRED)
+  set(work ${CMAKE_BINARY_DIR}/xgrammar-download)
+  file(REMOVE_RECURSE ${work})
+  execute_process(COMMAND ${BRAID_PYTHON} -m venv ${work} RESULT_VARIABLE failed)
+  if(NOT failed)
+    execute_process(
+      COMMAND ${work}/bin/python -m pip download --quiet --disable-pip-version-check --no-deps --no-binary xgrammar
+              --dest ${work} --requirement ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/xgrammar.txt
+      RESULT_VARIABLE failed)
+  endif()
+  if(failed)
+    message(FATAL_ERROR "pip could not download XGrammar. Without a network, set BRAID_XGRAMMAR_SOURCE to its source.")
+  endif()
+  get_filename_component(name ${destination} NAME)
+  file(ARCHIVE_EXTRACT INPUT ${work}/${name}.tar.gz DESTINATION ${work})
+  file(RENAME ${work}/${name} ${destination})
+  file(REMOVE_RECURSE ${work})
+endfunction()
+
+function(braid_add_xgrammar)
+  set(root "${BRAID_XGRAMMAR_SOURCE}")
+  if(NOT root)
+    set(root "$ENV{BRAID_XGRAMMAR_SOURCE}")
+  endif()
+  if(NOT root)
+    set(root ${CMAKE_BINARY_DIR}/xgrammar-0.2.9)
+    if(NOT EXISTS ${root})
+      braid_fetch_xgrammar(${root})
+    endif()
+  endif()
+  # Its own build forces link-time optimisation, which adds 25 seconds to every link.
+  file(GLOB sources ${root}/cpp/*.cc ${root}/cpp/support/*.cc ${root}/cpp/converter_ext/*.cc)
+  add_library(xgrammar STATIC ${sources})
+  set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
+  target_include_directories(xgrammar SYSTEM PUBLIC ${root}/include ${root}/3rdparty/dlpack/include
+                             PRIVATE ${root}/3rdparty/picojson)
+  target_compile_definitions(xgrammar PRIVATE XGRAMMAR_ENABLE_CPPTRACE=0 XGRAMMAR_LOG_CUSTOMIZE=1)
+  target_compile_options(xgrammar PRIVATE -w)
+endfunction()
+
+braid_add_xgrammar()

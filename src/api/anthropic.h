@@ -1,0 +1,12 @@
+// Anthropic's Messages API. All may take `body` apart, and throw kInvalidArgument or kPromptTooLong.
+#pragma once
+
+#include "api/generation.h"
+
+namespace braid::api {
+
+// Turns `body` into the chat completion that it stands for.
+void translate_messages(Json& body);
+Generation read_messages_request(Json& body, const Context& context);
+
+}  // namespace braid::api

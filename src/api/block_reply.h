@@ -1,0 +1,42 @@
+// A reply that is a list of blocks, each opened, filled and closed in turn: what Responses and Anthropic's API share.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "api/generation.h"
+
+namespace braid::api {
+
+// It has one choice.
+class BlockReply : public ReplyFormat {
+ public:
+  std::string whole(std::span<const Part> choices, const Usage& usage) final;
+  std::string events(const Part& part) final;
+
+ protected:
+  struct Block {
+    PieceKind kind;  // reasoning, text or a call
+    std::string id = random_id();
+    std::string name;     // of a call
+    std::string text;     // or its arguments
+    bool is_cut = false;  // set before it is closed
+  };
+
+  // The events for the last block.
+  virtual std::string opened(const Block& block) = 0;
+  virtual std::string extended(const Block& block, const std::string& text) = 0;
+  virtual std::string closed(const Block& block) = 0;
+  virtual Json result(const Usage& usage) const = 0;
+
+  std::vector<Block> blocks_;
+  bool is_cut_ = false;
+  std::string stop_string_;
+
+ private:
+  std::string close(bool is_cut);
+
+  bool is_open_ = false;
+};
+
+}  // namespace braid::api

@@ -1,0 +1,117 @@
+#include "api/decisions/request.h"
+
+#include <set>
+
+#include "api/decisions/question.h"
+#include "api/foreign_chat.h"
+#include "base/error.h"
+#include "base/json_fields.h"
+
+namespace braid::api {
+namespace {
+
+constexpr std::size_t kMaxQuestions = 64;
+
+struct Asked {
+  std::string name;
+  Question question;
+  std::vector<TokenId> labels;
+};
+
+class DecisionReply final : public ReplyFormat {
+ public:
+  DecisionReply(std::string model, std::vector<Asked> asked) : model_(std::move(model)), asked_(std::move(asked)) {}
+
+  std::string whole(std::span<const Part> choices, const Usage& usage) override {
+    Json answers = Json::object();
+    for (const Part& choice : choices) {
+      const Asked& asked = asked_[choice.index];
+      std::vector<double> logits;
+      for (const TokenId label : asked.labels)
+        logits.push_back(std::ranges::find(choice.logprobs.front().top, label, &Candidate::token)->logprob);
+      answers[asked.name] = asked.question.answer(logits);
+    }
+    return dump_json({{"model", model_},
+                      {"answers", std::move(answers)},
+                      {"usage", {{"input_tokens", usage.prompt_tokens}, {"output_tokens", 0}}}});
+  }
+
+ private:
+  std::string model_;
+  std::vector<Asked> asked_;
+};
+
+// Returns the list of what is wrong, in pydantic's form.
+Json read_questions(const Json& body, const DecisionSettings& settings, std::vector<Asked>& asked) {
+  Json problems = Json::array();
+  const auto note = [&](const std::string& key, const std::string& message, const char* type) {
+    if (problems.size() < kMaxQuestions)
+      problems.push_back({{"loc", {"body", printable(key)}}, {"msg", message}, {"type", type}});
+  };
+  for (const auto& [key, value] : body.get_ref<const Json::object_t&>()) {
+    if (key != "model" && key != "state" && key != "questions" && key != "assets" && key != "cache_salt")
+      note(key, "this route has no such field", "extra_forbidden");
+    if (key == "assets" && !value.is_object() && !value.is_null()) note(key, "must be an object", "dict_type");
+  }
+  const Json *state = find_member(body, "state"), *questions = find_member(body, "questions");
+  if (state == nullptr || !is_content(*state))
+    note("state", "must be a string, an object or an array", state == nullptr ? "missing" : "value_error");
+  if (questions == nullptr || !questions->is_object() || questions->empty() || questions->size() > kMaxQuestions) {
+    note("questions", fmt::format("must be an object with 1 to {} questions", kMaxQuestions),
+         questions == nullptr ? "missing" : "value_error");
+    return problems;
+  }
+  for (const auto& [name, question] : questions->get_ref<const Json::object_t&>()) {
+    try {
+      asked.push_back({name, Question(question, settings)});
+    } catch (const Error& error) {
+      note("questions", fmt::format("question '{}': {}", printable(name), error.what()), "value_error");
+    }
+  }
+  return problems;
+}
+
+std::vector<TokenId> encode_labels(const Question& question, const Engine& engine) {
+  std::vector<TokenId> tokens;
+  for (const std::string& label : question.labels()) {
+    const std::vector<TokenId> own = engine.tokenizer().encode(label, false);
+    if (own.size() != 1 || own[0] >= engine.vocab_size() || std::ranges::find(tokens, own[0]) != tokens.end())
+      fail_field("questions", "need labels that are distinct single tokens of this model, and \"{}\" is none",
+                 printable(label));
+    tokens.push_back(own[0]);
+  }
+  return tokens;
+}
+
+}  // namespace
+
+std::variant<Response, Generation> read_decisions(const Json& body, const Context& context,
+                                                  const DecisionSettings& settings) {
+  std::vector<Asked> asked;
+  if (const Json problems = read_questions(body, settings, asked); !problems.empty())
+    return Response{422, dump_json({{"detail", problems}})};
+  if (!settings.problem.empty()) fail_field("model", "cannot answer questions: {}", settings.problem);
+  if (const Json* assets = find_member(body, "assets"); assets != nullptr && !assets->empty())
+    fail_field("assets", "cannot be used: this model reads no images");
+
+  Generation generation{.options = {.max_new_tokens = 1,
+                                    .temperature = 0,
+                                    .logprobs = 0,
+                                    .cache_salt = read_text(body, "cache_salt").value_or("")}};
+  const std::string state = content_text(body["state"]) + "\n\n";
+  std::set<TokenId> labels;
+  for (Asked& each : asked) {
+    each.labels = encode_labels(each.question, context.engine);
+    labels.insert(each.labels.begin(), each.labels.end());
+    // The cache takes a snapshot where a part starts, so the state is read once, also across requests.
+    const Json message{{"role", "user"}, {"content", {text_part(state), text_part(each.question.wording())}}};
+    generation.prompts.push_back(
+        context.engine.encode_chat({{"messages", Json::array({message})}, {"enable_thinking", false}}));
+    context.engine.check(generation.prompts.back().tokens, generation.options);
+  }
+  generation.steering.reported_tokens.assign(labels.begin(), labels.end());
+  generation.format = std::make_unique<DecisionReply>(context.model, std::move(asked));
+  return generation;
+}
+
+}  // namespace braid::api

@@ -1,0 +1,170 @@
+#include "cli/chat.h"
+
+#include <chrono>
+#include <condition_variable>
+
+#include "base/ascii.h"
+#include "base/error.h"
+#include "base/json.h"
+#include "cli/chat/keyboard.h"
+#include "cli/chat/screen.h"
+
+namespace braid::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr const char* kHelp = R"(/clear         start a new conversation
+/retry         answer the last message again
+/system TEXT   start a new conversation with this system prompt
+/think LEVEL   on, off, low, medium or high
+/exit          leave, as Ctrl-D does
+Ctrl-C stops a reply. End a line with \ to go on, or put several between two lines of """.)";
+
+// A reply's parts, on their way from the step loop.
+struct Inbox {
+  std::mutex mutex;
+  std::condition_variable has_part;
+  std::vector<Part> parts;
+  std::optional<Clock::time_point> first_token;
+  Clock::time_point last_token;
+};
+
+std::string describe_speed(const Part& reply, std::size_t prompt_tokens, Clock::time_point start, const Inbox& inbox) {
+  const auto seconds = [](Clock::duration time) { return std::chrono::duration<double>(time).count(); };
+  std::string text = reply.finish_reason == FinishReason::kCancelled ? "stopped; "
+                     : reply.finish_reason == FinishReason::kLength  ? "cut off; "
+                                                                     : "";
+  const std::size_t count = reply.token_ids.size();
+  text += fmt::format("{} token{}", count, count == 1 ? "" : "s");
+  if (count > 1)
+    text += fmt::format(" at {:.1f} tokens/s",
+                        static_cast<double>(count - 1) / seconds(inbox.last_token - *inbox.first_token));
+  if (count > 0)
+    text += fmt::format("; prompt of {} in {:.2f} s, {} cached", prompt_tokens, seconds(*inbox.first_token - start),
+                        reply.cached_tokens);
+  return text;
+}
+
+class Conversation {
+ public:
+  Conversation(const ChatCommand& command, Engine& engine)
+      : command_(command), engine_(engine), system_prompt_(command.system_prompt) {
+    restart();
+  }
+
+  // False if it asks to leave. A failure leaves the conversation as it was.
+  bool take(const std::string& line) try {
+    const std::string_view text = trimmed(line), word = text.substr(0, text.find_first_of(kSpace));
+    if (word == "/exit" || word == "/quit") return false;
+    // A path or a comment is a message.
+    if (word.size() > 1 && word[0] == '/' &&
+        word.find_first_not_of("abcdefghijklmnopqrstuvwxyz?", 1) == std::string_view::npos) {
+      obey(word, trimmed(text.substr(word.size())));
+    } else if (!text.empty()) {
+      Json chat = chat_;
+      chat["messages"].push_back({{"role", "user"}, {"content", line}});
+      answer(std::move(chat));
+    }
+    return true;
+  } catch (const Error& error) {
+    screen_.note(error.kind() == ErrorKind::kPromptTooLong
+                     ? fmt::format("{} /clear starts a new conversation.", error.what())
+                     : error.what());
+    return true;
+  }
+
+ private:
+  void restart() {
+    chat_["messages"] = Json::array();
+    if (!system_prompt_.empty()) chat_["messages"].push_back({{"role", "system"}, {"content", system_prompt_}});
+  }
+
+  void obey(std::string_view word, std::string_view argument) {
+    if (word == "/clear" || word == "/system") {
+      if (word == "/system") system_prompt_ = argument;
+      restart();
+      screen_.note("a new conversation");
+    } else if (word == "/think") {
+      set_thinking(argument);
+    } else if (word == "/retry") {
+      Json chat = chat_;
+      if (chat["messages"].size() < 2) fail(ErrorKind::kInvalidArgument, "there is no answer to try again");
+      chat["messages"].erase(chat["messages"].size() - 1);
+      answer(std::move(chat));
+    } else {
+      screen_.note(word == "/help" || word == "/?" ? kHelp
+                                                   : fmt::format("there is no command {}; /help lists them", word));
+    }
+  }
+
+  void set_thinking(std::string_view level) {
+    if (level != "on" && level != "off" && level != "low" && level != "medium" && level != "high")
+      fail(ErrorKind::kInvalidArgument, "/think takes on, off, low, medium or high");
+    chat_["enable_thinking"] = level != "off";
+    chat_["reasoning_effort"] = level == "on" || level == "off" ? Json() : Json(level);
+    screen_.note(fmt::format("thinking is {}", level));
+  }
+
+  void answer(Json chat) {
+    const Clock::time_point start = Clock::now();
+    api::Generation generation = api::read_chat(chat, {engine_, command_.model, command_.settings});
+    const std::size_t prompt_tokens = generation.prompts[0].tokens.size();
+    const auto inbox = std::make_shared<Inbox>();
+    const auto sink = [inbox](Part part) {
+      const std::scoped_lock lock(inbox->mutex);
+      if (!part.token_ids.empty()) inbox->first_token = inbox->first_token.value_or(inbox->last_token = Clock::now());
+      inbox->parts.push_back(std::move(part));
+      inbox->has_part.notify_one();
+    };
+    const Part reply = show(
+        engine_.submit(std::move(generation.prompts[0]), command_.sampling, sink, {}, generation.steering), *inbox);
+    if (reply.finish_reason == FinishReason::kError) throw Error(ErrorKind::kSystem, reply.error);
+    screen_.note(describe_speed(reply, prompt_tokens, start, *inbox));
+    engine_.prepare_next_turn(generation.chat, reply.text, {});
+    chat["messages"].push_back({{"role", "assistant"}, {"content", reply.text}});
+    if (!reply.pieces.empty() && reply.pieces[0].kind == PieceKind::kReasoning)
+      chat["messages"].back()["reasoning_content"] = reply.pieces[0].text;
+    chat_ = std::move(chat);
+  }
+
+  // Until the reply ends, or Ctrl-C ends it.
+  Part show(SubmissionId submission, Inbox& inbox) {
+    Part reply;
+    while (!reply.finish_reason) {
+      if (Keyboard::take_interrupt() || Screen::is_closed()) engine_.cancel(submission);
+      std::unique_lock lock(inbox.mutex);
+      inbox.has_part.wait_for(lock, std::chrono::milliseconds(50), [&] { return !inbox.parts.empty(); });
+      const std::vector<Part> parts = std::exchange(inbox.parts, {});
+      lock.unlock();
+      for (const Part& part : parts) {
+        for (const Piece& piece : part.pieces) screen_.write(piece.text, piece.kind == PieceKind::kReasoning);
+        reply.extend(part);
+      }
+    }
+    return reply;
+  }
+
+  const ChatCommand& command_;
+  Engine& engine_;
+  std::string system_prompt_;
+  Json chat_;
+  Screen screen_;
+};
+
+}  // namespace
+
+int chat(const ChatCommand& command) {
+  const LoadedModel model = load_model(command.model, command.load, command.serving);
+  if (!model.engine->chat_format().has_template())
+    fail(ErrorKind::kInvalidArgument, "this model has no chat template that works; --chat-template gives it one");
+  Conversation conversation(command, *model.engine);
+  Keyboard keyboard;
+  if (keyboard.is_terminal()) Screen().note("/help lists the commands, and Ctrl-D leaves");
+  while (const std::optional<std::string> message = keyboard.read_message()) {
+    if (!conversation.take(*message) || Screen::is_closed()) break;
+  }
+  return 0;
+}
+
+}  // namespace braid::cli

@@ -1,0 +1,115 @@
+#include "cli/flags/shared.h"
+
+#include "api/fields.h"
+#include "base/json.h"
+#include "base/log.h"
+#include "base/numbers.h"
+
+namespace braid::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+void add_variables(ServingOptions& serving, const Json& more) {
+  Json variables = serving.template_variables ? *serving.template_variables : Json::object();
+  variables.update(more);
+  ChatFormat().with_variables(variables);  // checks them
+  serving.template_variables = std::make_shared<const Json>(std::move(variables));
+}
+
+}  // namespace
+
+void add_model(CLI::App& app, std::string& model) {
+  Section{app, "Options"}.option("MODEL", "", kModelHelp, name(model));
+  app.get_option("MODEL")->required();
+}
+
+void add_load_options(CLI::App& app, LoadOptions& load) {
+  const Section model{app, "Model and memory"};
+  model.option("--dtype", "TYPE", "auto (8-bit weights; the default), bfloat16 or float32", [&](const auto& text) {
+    using enum DType;
+    load.dtype = choose<DType>(text, {{"auto", kAuto},
+                                      {"bfloat16", kBfloat16},
+                                      {"float32", kFloat32},
+                                      {"float16", kBfloat16},
+                                      {"half", kBfloat16},
+                                      {"float", kFloat32}});
+  });
+  model.option("--quantization", "KIND", "8bit (the default), 4bit or none", [&](const auto& text) {
+    using enum Quantization;
+    load.quantization = choose<Quantization>(
+        text, {{"8bit", k8Bit}, {"4bit", k4Bit}, {"none", kNone}, {"bnb-8bit", k8Bit}, {"bnb-4bit", k4Bit}});
+  });
+  model.option("--cache-memory", "SIZE", "Memory for the states of all requests, such as 2GiB",
+               [&](const auto& text) { load.cache_memory_bytes = parse_bytes(text); });
+  model.option("--max-model-len", "N", "The most tokens of a prompt and its answer (default: the model's)",
+               number<int>(load.max_model_len, 2));
+  model.option("--max-batch-tokens", "N", "The most tokens in one step", number<int>(load.max_batch_tokens, 1));
+  model.option("--threads", "N", "Threads that compute (default: one a core)",
+               number<int>(load.threads, 1, kMaxThreads));
+  model.option("--kernels", "SET", "Force avx512-vnni, avx-vnni, avx2, arm-dotprod or portable", name(load.kernels));
+  app.add_flag_callback(
+         "--no-weight-cache", [&load] { load.keep_packed_weights = false; }, "Keep no packed weights on disk")
+      ->group(model.heading);
+  model.flag("--preallocate", "Allocate the whole cache at start-up", load.preallocate);
+  const Section cache{app, "Prefix cache"};
+  app.add_flag_callback(
+         "--no-prefix-cache", [&load] { load.prefix_cache = false; }, "Read every prompt from its start")
+      ->group(cache.heading);
+  cache.option("--disk-cache", "DIR", "Keep what is evicted, and all at shutdown, here. It stores conversations",
+               name(load.disk_cache));
+  cache.option("--disk-cache-size", "SIZE", "The most that the folder holds (default: 16GiB)",
+               [&](const auto& text) { load.disk_cache_bytes = parse_bytes(text); });
+  Section{app, "Options"}.option("--log-level", "LEVEL", "debug, info (the default), warning or error", [](auto& text) {
+    using enum LogLevel;
+    set_log_level(choose<LogLevel>(text, {{"trace", kDebug},
+                                          {"debug", kDebug},
+                                          {"info", kInfo},
+                                          {"warning", kWarning},
+                                          {"error", kError},
+                                          {"critical", kError}}));
+  });
+}
+
+// The engine checks the ranges.
+void add_sampling_options(CLI::App& app, SamplingOptions& options, const std::string& limit) {
+  const Section sampling{app, "Sampling (the model's generation config gives the defaults)"};
+  sampling.option("--max-new-tokens", "N",
+                  fmt::format("The most tokens of an answer ({} if the model sets none)", limit),
+                  number<int>(options.max_new_tokens, 0));
+  sampling.option("--temperature", "X", "0 always takes the likeliest token", number<float>(options.temperature));
+  sampling.option("--top-k", "N", "Keep the N likeliest tokens; 0 keeps all", number<int>(options.top_k));
+  sampling.option("--top-p", "X", "Keep the likeliest tokens that add up to X", number<float>(options.top_p));
+  sampling.option("--min-p", "X", "Keep tokens at least X times as likely as the best", number<float>(options.min_p));
+  sampling.option("--seed", "N", "Make sampling repeatable", number<std::uint64_t>(options.seed));
+  sampling.option("--repetition-penalty", "X", "Above 0; 1 is none", number<float>(options.repetition_penalty));
+  sampling.option("--presence-penalty", "X", "From -2 to 2; 0 is none", number<float>(options.presence_penalty));
+  sampling.option("--frequency-penalty", "X", "From -2 to 2; 0 is none", number<float>(options.frequency_penalty));
+  sampling.option("--logit-bias", "ID=X", "Add X to a token's logit (repeatable)", [&](std::string_view text) {
+    const std::size_t equals = text.find('=');
+    if (equals == std::string_view::npos) refuse("expected ID=BIAS, such as 42=-100, found '{}'", printable(text));
+    options.logit_bias[parse_number<TokenId>(text.substr(0, equals), 0)] = parse_number<float>(text.substr(equals + 1));
+  });
+  sampling.option("--stop", "TEXT", "End an answer before this text (repeatable)",
+                  [&](const std::string& text) { options.stop.push_back(text); });
+  sampling.flag("--ignore-eos", "Go on past the end of the answer", options.ignore_eos);
+}
+
+// Options are read in the order in which they are added, so --reasoning wins.
+void add_chat_options(CLI::App& app, ServingOptions& serving, api::ApiSettings& settings) {
+  const Section chat{app, "Chat"};
+  chat.option("--chat-template", "FILE", "A Jinja template to use in place of the model's", [&](const auto& text) {
+    ChatFormat::parse(Json::object(), {}).with_template(text);  // fails before a long load would
+    serving.chat_template = text;
+  });
+  chat.option("--chat-template-kwargs", "JSON", "Variables for the template, unless a request gives them",
+              [&](const auto& text) { add_variables(serving, api::parse_object(text)); });
+  chat.option("--reasoning", "MODE", "on, off or auto (the default: as the template has it)", [&](const auto& text) {
+    const auto thinks = choose<std::optional<bool>>(text, {{"on", true}, {"off", false}, {"auto", std::nullopt}});
+    if (thinks) add_variables(serving, {{"enable_thinking", *thinks}});
+  });
+  chat.option("--thinking-budget", "N", "End the reasoning after N tokens (default: no limit)",
+              number<int>(settings.thinking_budget, -1));
+}
+
+}  // namespace braid::cli

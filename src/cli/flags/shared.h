@@ -1,0 +1,20 @@
+// The options that several commands have.
+#pragma once
+
+#include <optional>
+
+#include "api/generation.h"
+#include "cli/flags/section.h"
+#include "library/load.h"
+
+namespace braid::cli {
+
+inline constexpr const char* kModelHelp = "A folder, a GGUF file, or a hub id: owner/name[@revision][:Q4_K_M]";
+
+void add_model(CLI::App& app, std::string& model);
+void add_load_options(CLI::App& app, LoadOptions& load);
+// `limit` says what holds without --max-new-tokens.
+void add_sampling_options(CLI::App& app, SamplingOptions& options, const std::string& limit);
+void add_chat_options(CLI::App& app, ServingOptions& serving, api::ApiSettings& settings);
+
+}  // namespace braid::cli

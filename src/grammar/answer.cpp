@@ -1,0 +1,90 @@
+#include "grammar/answer.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/numbers.h"
+#include "grammar/formats.h"
+#include "grammar/tag_arguments.h"
+#include "text/reply/toolset.h"
+
+namespace braid {
+namespace {
+
+using namespace formats;
+
+// `enforces_all` applies the schemas of tools that are not strict too.
+Json call_tags(const AnswerDemands& demands, bool enforces_all) try {
+  const bool has_tags = demands.syntax == CallSyntax::kTags;
+  const Json no_parameters{{"type", "object"}, {"properties", Json::object()}, {"additionalProperties", false}};
+  const Json any_object{{"type", "object"}, {"additionalProperties", true}};
+  Json tags = Json::array();
+  std::set<std::string> names;
+  std::size_t bytes = 0;
+  for (const Json& entry : *demands.tools) {
+    const ToolDeclaration tool(entry);
+    if ((!demands.tool_name.empty() && tool.name != demands.tool_name) || !names.insert(tool.name).second) continue;
+    Json arguments = has_tags ? any_tag_arguments() : json_value(any_object);
+    if (tool.is_strict || enforces_all) {
+      const Json& schema = tool.parameters == nullptr || tool.parameters->empty() ? no_parameters : *tool.parameters;
+      check_schema(schema, "tools");
+      arguments = has_tags ? tag_arguments(schema) : json_value(schema);
+    }
+    // A definition is repeated for each parameter that uses it.
+    if ((bytes += dump_json(arguments).size()) > 8 * kMaxSchemaBytes)
+      fail_field("tools", "have schemas that expand to more than {}", format_bytes(8 * kMaxSchemaBytes));
+    tags.push_back(
+        {{"type", "tag"},
+         {"begin", has_tags ? fmt::format("{}\n<function={}>\n", kCallOpen, tool.name)
+                            : fmt::format("{}\n{{\"name\": {}, \"arguments\": ", kCallOpen, dump_json(tool.name))},
+         {"content", std::move(arguments)},
+         {"end", fmt::format("{}\n{}", has_tags ? "</function>" : "}", kCallClose)}});
+  }
+  return tags;
+} catch (const Error& error) {
+  if (error.field() == "tools") throw;
+  fail_field("tools", "cannot be enforced: {}", error.what());
+}
+
+Json only_calls(Json tags) {
+  return {{"type", "tags_with_separator"}, {"tags", std::move(tags)}, {"separator", "\n"}, {"at_least_one", true}};
+}
+
+std::string finish(Json answer) {
+  return dump_json({{"type", "structural_tag"}, {"format", sequence({pattern("\n?\n?"), std::move(answer)})}});
+}
+
+// The schema of a tool that is not strict helps the model, but never fails a request.
+GrammarSource required_call(const AnswerDemands& demands) {
+  std::string lenient = finish(only_calls(call_tags(demands, false)));
+  try {
+    return {finish(only_calls(call_tags(demands, true))), lenient, "tools"};
+  } catch (const Error&) {
+    return {std::move(lenient), {}, "tools"};
+  }
+}
+
+}  // namespace
+
+std::optional<GrammarSource> answer_grammar(const AnswerDemands& demands) {
+  if (demands.schema != nullptr) check_schema(*demands.schema, demands.field);
+  if (demands.regex) check_pattern(*demands.regex, demands.field);
+  if (demands.choice == ToolChoice::kRequired) return required_call(demands);
+  const bool may_call = demands.tools != nullptr && demands.choice == ToolChoice::kAuto;
+  if (demands.schema != nullptr || demands.regex) {
+    Json answer = demands.regex ? pattern(*demands.regex) : json_value(*demands.schema);
+    if (may_call) answer = choice({std::move(answer), only_calls(call_tags(demands, false))});
+    return GrammarSource{finish(std::move(answer)), {}, demands.field};
+  }
+  if (demands.tools == nullptr) return std::nullopt;
+  if (!may_call) return GrammarSource{finish(text_without(kCallOpen)), {}, "tool_choice"};
+  if (std::ranges::none_of(*demands.tools, [](const Json& tool) { return ToolDeclaration(tool).is_strict; }))
+    return std::nullopt;
+  return GrammarSource{
+      finish({{"type", "triggered_tags"}, {"triggers", Json::array({kCallOpen})}, {"tags", call_tags(demands, false)}}),
+      {},
+      "tools"};
+}
+
+}  // namespace braid

@@ -1,0 +1,31 @@
+// From what a request demands of its answer to the grammar that enforces it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "base/json_fwd.h"
+#include "grammar/compiler.h"
+#include "text/reply/piece.h"
+
+namespace braid {
+
+// Every grammar starts with up to this much, which parts the answer from the reasoning.
+inline constexpr const char* kAnswerSeparator = "\n\n";
+
+enum class ToolChoice { kAuto, kNone, kRequired };
+
+struct AnswerDemands {
+  const Json* tools = nullptr;  // in OpenAI's form, with fit names
+  ToolChoice choice = ToolChoice::kAuto;
+  std::string tool_name;  // the only one that may be called, or empty
+  CallSyntax syntax = CallSyntax::kJson;
+  std::shared_ptr<const Json> schema;
+  std::optional<std::string> regex;
+  std::string field;  // that gave the schema or the regex
+};
+
+// Empty if the answer is free. Throws kInvalidArgument.
+std::optional<GrammarSource> answer_grammar(const AnswerDemands& demands);
+
+}  // namespace braid

@@ -1,0 +1,30 @@
+// The elements of XGrammar's structural tags, and the limits on what a request may put into them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "base/json_fwd.h"
+
+namespace braid::formats {
+
+inline constexpr std::size_t kMaxSchemaBytes = 512 << 10;  // of all schemas that one request has enforced
+inline constexpr int kMaxSchemaDepth = 64;                 // of its JSON, and of the groups in a pattern
+inline constexpr std::size_t kMaxPatternBytes = 16 << 10;
+inline constexpr int kMaxSpaceRun = 16;  // between two tokens of JSON
+
+Json literal(std::string_view text);
+Json sequence(Json elements);
+Json choice(Json elements);
+Json maybe(Json content);
+Json any_number_of(Json content);
+Json text_without(std::string_view excluded, std::optional<int> max_characters = std::nullopt);
+Json pattern(std::string_view regex);
+// With `as_tags`, a string is bare and an object is a list of <parameter> tags.
+Json json_value(const Json& schema, bool as_tags = false);
+
+// Both throw kInvalidArgument beyond the limits.
+void check_pattern(std::string_view regex, std::string_view field);
+void check_schema(const Json& schema, std::string_view field);
+
+}  // namespace braid::formats

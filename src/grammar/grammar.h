@@ -1,0 +1,46 @@
+// A compiled grammar, and one sequence's way through it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "braid/options.h"
+
+namespace xgrammar {
+class CompiledGrammar;
+class GrammarMatcher;
+}  // namespace xgrammar
+
+namespace braid {
+
+// Any number of sequences may share one.
+struct Grammar {
+  std::shared_ptr<const xgrammar::CompiledGrammar> compiled;
+  int vocab_size = 0;
+};
+
+// Its members may throw XGrammar's errors.
+class GrammarCursor {
+ public:
+  explicit GrammarCursor(const Grammar& grammar);
+  ~GrammarCursor();
+
+  // Each does nothing, and is false, if the grammar does not allow it.
+  bool accept(TokenId token);
+  bool accept_text(const std::string& text);
+  void restart();
+
+  // A bit for each token that may come next. The caller may change it.
+  std::span<std::uint32_t> mask();
+  bool may_end() const;
+  bool has_ended() const;  // it has accepted the end of the turn
+
+ private:
+  std::unique_ptr<xgrammar::GrammarMatcher> matcher_;
+  int vocab_size_;
+  std::vector<std::uint32_t> mask_;
+};
+
+}  // namespace braid

@@ -1,0 +1,49 @@
+// Steers one sequence: it ends the reasoning at its budget, and holds the answer to a grammar.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "grammar/grammar.h"
+#include "plan/token_filter.h"
+#include "text/reply/reply_reader.h"
+
+namespace braid {
+
+// It never limits what the reasoning says. If the model ends its turn there, but owes an answer, the think block is
+// closed instead.
+class Guide final : public TokenFilter {
+ public:
+  // All but the grammar outlives it.
+  Guide(const Tokenizer& tokenizer, const ReplyRules& rules, std::span<const TokenId> eos_tokens,
+        const std::optional<Grammar>& grammar, std::optional<int> thinking_budget);
+
+  std::span<const std::uint32_t> mask() override;
+  bool try_accept(TokenId token) override;
+  TokenId accept(TokenId token) override;
+
+  bool has_ended() const { return cursor_ && cursor_->has_ended(); }
+  // Why the grammar cannot go on, or empty. The last token is then void.
+  const std::string& failure() const { return failure_; }
+
+ private:
+  bool is_constrained() const;
+  bool opens_reasoning(TokenId token) const;
+  TokenId replace_in_reasoning(TokenId token);
+  void follow(TokenId token);
+  template <class Work>
+  void guarded(Work work);
+
+  const Tokenizer& tokenizer_;
+  const ReplyRules& rules_;
+  std::span<const TokenId> eos_tokens_;
+  std::optional<GrammarCursor> cursor_;
+  ReasoningSplitter splitter_;
+  std::optional<int> budget_tokens_;  // that are left
+  std::size_t closing_tokens_ = 0;    // of the closing tag, that have been forced
+  bool has_begun_ = false;
+  std::string failure_;
+};
+
+}  // namespace braid

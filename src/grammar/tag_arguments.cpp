@@ -1,0 +1,142 @@
+#include "grammar/tag_arguments.h"
+
+#include <set>
+
+#include "base/error.h"
+#include "base/json.h"
+#include "base/json_fields.h"
+#include "grammar/formats.h"
+#include "text/reply/schema.h"
+#include "text/reply/toolset.h"
+
+namespace braid {
+namespace {
+
+using namespace formats;
+
+constexpr std::string_view kValueClose = "</parameter>", kValueEnd = "\n</parameter>\n";
+
+// A value's schema is compiled alone, so what it refers to travels with it, under `$defs`.
+class Bundler {
+ public:
+  explicit Bundler(const SchemaReader& reader) : reader_(reader) {}
+
+  Json bundle(Json schema) {
+    redirect(schema);
+    Json definitions = Json::object();
+    for (std::size_t index = 0; index < targets_.size(); ++index) {
+      Json target = *targets_[index];
+      redirect(target);
+      definitions.get_ref<Json::object_t&>().emplace_back(fmt::format("d{}", index), std::move(target));
+    }
+    if (!definitions.empty()) schema["$defs"] = std::move(definitions);
+    return schema;
+  }
+
+ private:
+  void redirect(Json& value) {
+    if (!value.is_structured()) return;
+    for (Json& member : value) redirect(member);
+    const Json* reference = find_member(value, "$ref");
+    const Json* target =
+        reference != nullptr && reference->is_string() ? reader_.follow(reference->get<std::string>()) : nullptr;
+    if (target == nullptr) return;
+    const auto [place, is_new] = places_.emplace(target, targets_.size());
+    if (is_new) targets_.push_back(target);
+    value["$ref"] = fmt::format("#/$defs/d{}", place->second);
+  }
+
+  const SchemaReader& reader_;
+  std::vector<const Json*> targets_;
+  std::map<const Json*, std::size_t> places_;
+};
+
+Json bare_string(Json schema) {
+  if (find_member(schema, "pattern") != nullptr)
+    return json_value({{"type", "string"}, {"pattern", schema["pattern"]}}, true);
+  static const std::set<std::string> kFormats{"date", "date-time", "duration", "email", "hostname",
+                                              "ipv4", "ipv6",      "time",     "uri",   "uuid"};
+  if (const auto format = read_text(schema, "format"); format && kFormats.contains(*format))
+    return json_value({{"type", "string"}, {"format", *format}}, true);
+  const int fewest = std::max(read_integer(schema, "minLength").value_or(0), 0);
+  const std::optional<int> most = read_integer(schema, "maxLength");
+  Json rest = text_without(kValueClose, most ? std::optional(std::max(*most, fewest) - fewest) : std::nullopt);
+  return fewest == 0 ? rest : sequence({pattern(fmt::format("[^<]{{{}}}", fewest)), std::move(rest)});
+}
+
+// Qwen3.5's template writes True and None, so its models do.
+void add_literal(const Json& value, Json& choices) {
+  choices.push_back(literal(value.is_string() ? value.get<std::string>() : dump_json(value)));
+  if (value.is_boolean() || value.is_null())
+    choices.push_back(literal(value.is_null() ? "None" : value == true ? "True" : "False"));
+}
+
+void add_choices(const Json& schema, const SchemaReader& reader, Json& choices) {
+  if (schema.is_object() && schema.contains("const")) return add_literal(schema["const"], choices);
+  if (const std::span<const Json> values = read_list(schema, "enum"); !values.empty()) {
+    for (const Json& value : values) {
+      if ((own_types(schema) & type_of_value(value)) != 0) add_literal(value, choices);
+    }
+    return;
+  }
+  unsigned types = own_types(schema);
+  if (types == kAnyType && find_member(schema, "properties") != nullptr) types = kObjectType;
+  if (types == kAnyType) return choices.push_back(text_without(kValueClose));
+  if ((types & kStringType) != 0) choices.push_back(bare_string(schema));
+  if ((types & kNullType) != 0) add_literal(nullptr, choices);
+  if ((types & kBooleanType) != 0) {
+    for (const bool value : {true, false}) add_literal(value, choices);
+  }
+  const auto add_typed = [&](const char* name) {
+    Json narrowed = schema;
+    narrowed["type"] = name;
+    choices.push_back(json_value(Bundler(reader).bundle(std::move(narrowed))));
+  };
+  if ((types & (kNumberType | kIntegerType)) != 0) add_typed((types & kNumberType) != 0 ? "number" : "integer");
+  if ((types & kArrayType) != 0) add_typed("array");
+  if ((types & kObjectType) != 0) add_typed("object");
+}
+
+Json parameter(const std::string& name, const Json& schema, const SchemaReader& reader) {
+  const std::vector<const Json*> alternatives = reader.alternatives(schema);
+  if (alternatives.empty() || !is_tool_name(name))
+    fail(ErrorKind::kInvalidArgument, "the parameter \"{}\" has an unfit name, or a '$ref' that leads nowhere",
+         printable(name));
+  Json choices = Json::array();
+  for (const Json* alternative : alternatives) add_choices(*alternative, reader, choices);
+  return sequence({literal(fmt::format("<parameter={}>\n", name)), choice(std::move(choices)), literal(kValueEnd)});
+}
+
+Json parameters(const Json& object, const SchemaReader& reader) {
+  const Json *properties = read_object(object, "properties"), *others = find_member(object, "additionalProperties");
+  const bool is_open = others != nullptr ? *others != false : properties == nullptr;
+  if (is_open && (properties == nullptr || properties->empty())) return any_tag_arguments();
+  std::set<Json> required;
+  for (const Json& name : read_list(object, "required")) required.insert(name);
+  Json elements = Json::array({literal("")});
+  if (properties == nullptr) return sequence(std::move(elements));
+  for (const auto& [name, schema] : properties->get_ref<const Json::object_t&>()) {
+    Json own = parameter(name, schema, reader);
+    elements.push_back(required.contains(name) ? std::move(own) : maybe(std::move(own)));
+  }
+  return sequence(std::move(elements));
+}
+
+}  // namespace
+
+Json tag_arguments(const Json& schema) {
+  const SchemaReader reader(schema);
+  const std::vector<const Json*> objects =
+      find_member(schema, "properties") != nullptr ? std::vector{&schema} : reader.alternatives(schema);
+  if (objects.empty()) fail(ErrorKind::kInvalidArgument, "a '$ref' leads nowhere");
+  Json choices = Json::array();
+  for (const Json* object : objects) choices.push_back(parameters(*object, reader));
+  return choice(std::move(choices));
+}
+
+Json any_tag_arguments() {
+  return any_number_of(sequence({literal("<parameter="), pattern("[A-Za-z0-9_$@.:-]{1,64}"), literal(">\n"),
+                                 text_without(kValueClose), literal(kValueEnd)}));
+}
+
+}  // namespace braid

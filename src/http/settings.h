@@ -1,0 +1,20 @@
+// Who may use a server, and how much of it.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace braid::http {
+
+struct Settings {
+  std::string host = "localhost";
+  int port = 8000;                         // 0 picks a free one
+  std::vector<std::string> api_keys;       // none means that anybody may
+  std::vector<std::string> allowed_hosts;  // besides the loopback names
+  bool enables_cors = false;
+  bool logs_requests = false;  // every one, and its body at the debug level
+  int max_connections = 8192;
+  double client_timeout_seconds = 30;
+};
+
+}  // namespace braid::http

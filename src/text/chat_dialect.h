@@ -1,0 +1,32 @@
+// What a chat template can take, and how its model answers. It is learnt from the template alone.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/json_fwd.h"
+#include "text/reply/piece.h"
+
+namespace braid {
+
+// The default takes every chat as it is.
+struct ChatDialect {
+  bool thinks = false;           // it knows <think>
+  bool reads_reasoning = false;  // from a message's `reasoning_content`
+  bool takes_system = true;
+  bool takes_late_system = true;          // anywhere but first
+  std::vector<std::string_view> efforts;  // the values of `reasoning_effort` that it takes, ascending
+  CallSyntax call_syntax = CallSyntax::kJson;
+
+  // The nearest level that it takes, rounded up. Throws kInvalidArgument if `effort` is no level.
+  std::string_view nearest_effort(std::string_view effort) const;
+};
+
+// `render` gives a chat's text, or nothing if the template refuses it.
+ChatDialect learn_dialect(std::string_view source,
+                          const std::function<std::optional<std::string>(const Json&)>& render);
+
+}  // namespace braid

@@ -1,0 +1,49 @@
+// Finds the tool calls in an answer, as it arrives.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "text/reply/call_body.h"
+
+namespace braid {
+
+struct CallRules {
+  std::shared_ptr<const Toolset> tools;  // without them, all is text
+  CallSyntax syntax = CallSyntax::kJson;
+  bool allows_several = true;
+  bool may_follow_text = true;
+};
+
+// What is no call is text. The white space around a call is dropped, unless it parts two texts.
+class CallParser {
+ public:
+  explicit CallParser(CallRules rules) : rules_(std::move(rules)) {}
+
+  // `text` is whole characters.
+  void push(std::string_view text, Ending ending, Pieces& pieces);
+
+  // Whether the one call that is allowed has been read. Nothing follows it.
+  bool is_stopped() const { return stage_ == Stage::kStopped; }
+  bool has_broken_call() const { return has_broken_call_; }
+
+ private:
+  enum class Stage { kText, kBody, kClosing, kStopped };
+
+  // Each is false if it needs more text.
+  bool read_text(std::string_view& rest, Ending ending, Pieces& pieces);
+  bool read_body(std::string_view& rest, Ending ending, Pieces& pieces);
+  bool read_closing(std::string_view& rest, Ending ending);
+  void add_text(std::string_view text, Pieces& pieces);
+
+  CallRules rules_;
+  Stage stage_ = Stage::kText;
+  std::string unread_;
+  std::string gap_;  // white space that is dropped unless text follows
+  std::unique_ptr<CallBody> body_;
+  bool has_text_ = false;
+  bool follows_call_ = false;
+  bool has_broken_call_ = false;
+};
+
+}  // namespace braid

@@ -1,0 +1,54 @@
+#include "text/reply/draft_calls.h"
+
+#include <utility>
+
+#include "base/ascii.h"
+
+namespace braid {
+
+std::string DraftCalls::push(std::string_view reasoning) {
+  std::string certain;
+  for (const char byte : reasoning) {
+    held_ += byte;
+    const bool is_space = contains(kSpace, {&byte, 1});
+    if (stage_ == Stage::kInside) {
+      if (!held_.ends_with(kCallClose)) continue;
+      stage_ = Stage::kClosed;
+      start_ = held_.size();
+    } else if (stage_ == Stage::kOpened) {
+      if (byte == '<' || byte == '{') stage_ = Stage::kInside;
+      if (stage_ == Stage::kOpened && !is_space) certain += release();
+    } else if (is_space && start_ + 1 == held_.size() && (byte == '\n' || start_ > 0)) {
+      ++start_;
+    } else if (const std::string_view tag = std::string_view(held_).substr(start_); tag == kCallOpen) {
+      stage_ = Stage::kOpened;
+    } else if (!kCallOpen.starts_with(tag)) {
+      certain += release();
+      if (byte != '<' && byte != '\n') continue;
+      certain.pop_back();
+      held_ = byte;
+      start_ = byte == '\n' ? 1 : 0;
+    }
+  }
+  return certain;
+}
+
+std::string DraftCalls::release() {
+  stage_ = Stage::kProse;
+  start_ = 0;
+  return std::exchange(held_, {});
+}
+
+Pieces DraftCalls::promote(const CallRules& rules) {
+  Pieces pieces;
+  CallParser parser(rules);
+  parser.push(held_, Ending::kFinished, pieces);
+  const auto is_unfit = [&](const Piece& piece) {
+    return piece.kind == PieceKind::kText || (piece.kind == PieceKind::kCall && !rules.tools->contains(piece.text));
+  };
+  if (parser.has_broken_call() || std::ranges::any_of(pieces, is_unfit)) return {};
+  release();
+  return pieces;
+}
+
+}  // namespace braid

@@ -1,0 +1,59 @@
+// Tries tags against text that may be unfinished, and notes when only more text could tell.
+#pragma once
+
+#include <algorithm>
+#include <optional>
+#include <string_view>
+
+#include "base/ascii.h"
+#include "text/reply/toolset.h"
+
+namespace braid {
+
+// It looks a bounded way ahead, so trying again when more has come costs little.
+class Lookahead {
+ public:
+  explicit Lookahead(std::string_view text) : rest_(text) {}
+
+  std::string_view rest() const { return rest_; }
+  // Whether something failed only because the text ended.
+  bool is_starved() const { return is_starved_; }
+  void rewind(std::string_view rest) { rest_ = rest; }
+
+  bool sees(std::string_view tag) {
+    is_starved_ |= rest_.size() < tag.size() && tag.starts_with(rest_);
+    return rest_.starts_with(tag);
+  }
+
+  bool take(std::string_view tag) {
+    if (!sees(tag)) return false;
+    rest_.remove_prefix(tag.size());
+    return true;
+  }
+
+  Lookahead& skip_space() {
+    const std::string_view near = rest_.substr(0, kMaxSpaceBytes);
+    rest_.remove_prefix(std::min(near.find_first_not_of(kSpace), near.size()));
+    return *this;
+  }
+
+  // A name on one line, and the `end` after it.
+  std::optional<std::string_view> take_name(char end) {
+    const std::string_view near = rest_.substr(0, kMaxToolNameBytes + 1);
+    const auto stop =
+        std::ranges::find_if(near, [end](char byte) { return byte == end || byte == '<' || byte == '\n'; });
+    const std::string_view name(near.begin(), stop);
+    is_starved_ |= name.size() == rest_.size();
+    if (stop == near.end() || *stop != end || !is_tool_name(trimmed(name))) return std::nullopt;
+    rest_.remove_prefix(name.size() + 1);
+    return trimmed(name);
+  }
+
+ private:
+  static constexpr std::size_t kMaxSpaceBytes = 64;
+
+  std::string_view rest_;
+  bool is_starved_ = false;
+};
+
+}  // namespace braid

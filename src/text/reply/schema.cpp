@@ -1,0 +1,107 @@
+#include "text/reply/schema.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/json.h"
+
+namespace braid {
+namespace {
+
+constexpr std::size_t kMaxVisits = 256;
+
+unsigned type_named(const Json& name) {
+  constexpr std::array<std::pair<const char*, unsigned>, 7> kNames{{{"null", kNullType},
+                                                                    {"boolean", kBooleanType},
+                                                                    {"integer", kIntegerType},
+                                                                    {"number", kNumberType | kIntegerType},
+                                                                    {"string", kStringType},
+                                                                    {"array", kArrayType},
+                                                                    {"object", kObjectType}}};
+  for (const auto& [word, types] : kNames) {
+    if (name == word) return types;
+  }
+  return kAnyType;
+}
+
+const Json* first_list(const Json& schema) {
+  for (const char* key : {"anyOf", "oneOf", "allOf"}) {
+    const Json* list = find_member(schema, key);
+    if (list != nullptr && list->is_array() && !list->empty()) return list;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+unsigned type_of_value(const Json& value) {
+  return value.is_number_integer() ? kIntegerType : value.is_number() ? kNumberType : type_named(value.type_name());
+}
+
+unsigned own_types(const Json& schema) {
+  if (!schema.is_object()) return kAnyType;
+  unsigned types = 0;
+  if (const Json* type = find_member(schema, "type")) {
+    for (const Json& name : *type) types |= type_named(name);
+  } else if (const Json* choices = find_member(schema, "enum")) {
+    for (const Json& choice : *choices) types |= type_of_value(choice);
+  } else if (schema.contains("const")) {
+    types = type_of_value(schema["const"]);
+  }
+  if (types == 0) return kAnyType;
+  const Json* nullable = find_member(schema, "nullable");
+  return nullable != nullptr && *nullable == true ? types | kNullType : types;
+}
+
+SchemaReader::SchemaReader(const Json& root) : root_(root) {
+  for (const std::string key : {"$defs", "definitions"}) {
+    const Json* table = find_member(root, key);
+    if (table == nullptr || !table->is_object()) continue;
+    for (const auto& [name, schema] : table->get_ref<const Json::object_t&>())
+      definitions_.emplace_back(std::string("#/").append(key).append("/").append(name), &schema);
+  }
+  std::ranges::sort(definitions_);
+}
+
+const Json* SchemaReader::follow(std::string_view reference) const {
+  const auto found = std::ranges::lower_bound(definitions_, reference, {},
+                                              [](const auto& entry) { return std::string_view(entry.first); });
+  if (found != definitions_.end() && found->first == reference) return found->second;
+  if (!reference.starts_with('#')) return nullptr;
+  try {
+    return &root_.at(Json::json_pointer(std::string(reference.substr(1))));
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+}
+
+std::vector<const Json*> SchemaReader::alternatives(const Json& schema) const {
+  std::vector<const Json*> visits{&schema}, found;
+  for (std::size_t index = 0; index < visits.size(); ++index) {
+    const Json& own = *visits[index];
+    if (const Json* reference = find_member(own, "$ref"); reference != nullptr && reference->is_string()) {
+      const Json* target = follow(reference->get_ref<const std::string&>());
+      if (target == nullptr || visits.size() >= kMaxVisits) return {};
+      if (std::ranges::find(visits, target) == visits.end()) visits.push_back(target);
+    } else if (const Json* list = first_list(own)) {
+      if (visits.size() + list->size() > kMaxVisits) return {};
+      for (const Json& member : *list) {
+        // Of schemas that all hold, one that names no type adds none.
+        const bool is_silent =
+            own_types(member) == kAnyType && find_member(member, "$ref") == nullptr && first_list(member) == nullptr;
+        if (!is_silent || list != find_member(own, "allOf")) visits.push_back(&member);
+      }
+    } else {
+      found.push_back(&own);
+    }
+  }
+  return found;
+}
+
+unsigned SchemaReader::types(const Json& schema) const {
+  unsigned types = 0;
+  for (const Json* alternative : alternatives(schema)) types |= own_types(*alternative);
+  return types == 0 || types == kAnyType ? own_types(schema) : types;
+}
+
+}  // namespace braid
