@@ -21,6 +21,26 @@ function(braid_fetch_xgrammar destination)
   file(REMOVE_RECURSE ${work})
 endfunction()
 
+# Puts a copy of cpp/FILE, with OLD replaced by NEW, in its place among the caller's `sources`.
+function(braid_patch_xgrammar file old new)
+  file(READ ${root}/cpp/${file} text)
+  string(REPLACE "${old}" "${new}" patched "${text}")
+  if(patched STREQUAL text)
+    message(FATAL_ERROR "${root} does not hold XGrammar 0.2.9")
+  endif()
+  set(copy ${CMAKE_BINARY_DIR}/xgrammar-patched/${file})
+  file(WRITE ${copy}.new "${patched}")
+  configure_file(${copy}.new ${copy} COPYONLY)
+  set_source_files_properties(${copy} PROPERTIES INCLUDE_DIRECTORIES ${root}/cpp)
+  list(REMOVE_ITEM sources ${root}/cpp/${file})
+  set(sources ${sources} ${copy} PARENT_SCOPE)
+endfunction()
+
+# It cannot be interrupted, and a short pattern can keep it busy for hours. See src/grammar/work_limit.h.
+macro(braid_meter_xgrammar file head)
+  braid_patch_xgrammar(${file} "${head}" "${head} void CountStep(); CountStep();")
+endmacro()
+
 function(braid_add_xgrammar)
   set(root "${BRAID_XGRAMMAR_SOURCE}")
   if(NOT root)
@@ -34,6 +54,12 @@ function(braid_add_xgrammar)
   endif()
   # Its own build forces link-time optimisation, which adds 25 seconds to every link.
   file(GLOB sources ${root}/cpp/*.cc ${root}/cpp/support/*.cc ${root}/cpp/converter_ext/*.cc)
+  # It would allow raw control characters in a JSON string that has a length.
+  braid_patch_xgrammar(json_schema_converter.cc [=[AddCharacterClass({{'"', '"'}, {'\\', '\\'}, {'\r', '\r'},]=]
+                       [=[AddCharacterClass({{0, 0x1f}, {'"', '"'}, {'\\', '\\'}, {'\r', '\r'},]=])
+  braid_meter_xgrammar(earley_parser.cc "bool RepeatDetector::IsVisited(const ParserState& state) const {")
+  braid_meter_xgrammar(fsm.cc "void AddEdge(int from, int to, int32_t min, int32_t max) {")
+  braid_meter_xgrammar(grammar_builder.cc "GrammarBuilder::AddGrammarExpr(const GrammarExpr& grammar_expr) {")
   add_library(xgrammar STATIC ${sources})
   set_target_properties(xgrammar PROPERTIES CXX_STANDARD 17 EXPORT_COMPILE_COMMANDS OFF)
   target_include_directories(xgrammar SYSTEM PUBLIC ${root}/include ${root}/3rdparty/dlpack/include

@@ -132,7 +132,7 @@ class Conversation {
   Part show(SubmissionId submission, Inbox& inbox) {
     Part reply;
     while (!reply.finish_reason) {
-      if (Keyboard::take_interrupt() || Screen::is_closed()) engine_.cancel(submission);
+      if (LineEditor::take_interrupt() || Screen::is_closed()) engine_.cancel(submission);
       std::unique_lock lock(inbox.mutex);
       inbox.has_part.wait_for(lock, std::chrono::milliseconds(50), [&] { return !inbox.parts.empty(); });
       const std::vector<Part> parts = std::exchange(inbox.parts, {});

@@ -10,7 +10,8 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/numbers.h"
-#include "text/reply/piece.h"
+#include "grammar/answer.h"
+#include "grammar/work_limit.h"
 
 namespace braid {
 namespace {
@@ -20,6 +21,13 @@ constexpr int kMaxThreads = 4;
 constexpr std::size_t kCacheBytes = 256 * kMiB;
 
 std::string key_of(const GrammarSource& source) { return source.field + source.format + source.fallback; }
+
+// What fails at the first token can still be refused before a reply starts.
+void check_start(const Grammar& grammar) {
+  GrammarCursor cursor(grammar);
+  cursor.accept_text(kAnswerSeparator);
+  cursor.mask();
+}
 
 }  // namespace
 
@@ -64,10 +72,16 @@ struct GrammarCompiler::State {
   }
 
   Grammar build(const GrammarSource& source) {
-    std::call_once(has_compiler, [this] { compiler.emplace(read_vocabulary(), 1, true, kCacheBytes); });
+    std::call_once(has_compiler, [this] {
+      compiler.emplace(read_vocabulary(), 1, true, kCacheBytes);
+      utf8 = std::make_shared<const Utf8Rule>(tokenizer, vocab_size);
+    });
     try {
-      return {std::make_shared<const xgrammar::CompiledGrammar>(compiler->CompileStructuralTag(source.format)),
-              vocab_size};
+      limit_work(kMaxCompileSeconds);
+      Grammar grammar{std::make_shared<const xgrammar::CompiledGrammar>(compiler->CompileStructuralTag(source.format)),
+                      utf8, vocab_size};
+      check_start(grammar);
+      return grammar;
     } catch (const std::exception& error) {
       if (!source.fallback.empty()) return build({source.fallback, {}, source.field});
       fail_field(source.field, "cannot be enforced: {}", printable(trimmed(error.what()), 300));
@@ -89,6 +103,7 @@ struct GrammarCompiler::State {
   std::vector<TokenId> eos_tokens;
   std::once_flag has_compiler;
   std::optional<xgrammar::GrammarCompiler> compiler;
+  std::shared_ptr<const Utf8Rule> utf8;
 
   std::mutex mutex;  // guards the rest
   Entries entries;   // the least recently used first

@@ -1,5 +1,6 @@
 #include "grammar/formats.h"
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
 #include "base/numbers.h"
@@ -44,6 +45,9 @@ void check_pattern(std::string_view regex, std::string_view field) {
   if (regex.size() > kMaxPatternBytes)
     fail_field(field, "has a pattern of {}, and the limit is {}", format_bytes(regex.size()),
                format_bytes(kMaxPatternBytes));
+  // XGrammar would ignore it.
+  if (contains(regex, "(?=") || contains(regex, "(?!"))
+    fail_field(field, "has a pattern with a lookahead, which cannot be enforced");
   int depth = 0;
   for (std::size_t at = 0; at < regex.size(); at += regex[at] == '\\' ? 2 : 1) {
     depth = std::max(0, depth + (regex[at] == '(') - (regex[at] == ')'));

@@ -2,16 +2,20 @@
 
 #include <xgrammar/xgrammar.h>
 
+#include <algorithm>
 #include <stdexcept>
 
 #include "base/error.h"
 #include "base/log.h"
+#include "grammar/work_limit.h"
 
 // XGrammar calls these in place of writing to standard error. Its messages quote schemas, which are the user's.
 namespace xgrammar {
 
 [[noreturn]] void LogFatalImpl(const std::string& /*file*/, int /*line*/, const std::string& message) {
-  throw std::runtime_error(message);
+  constexpr std::string_view kCheck = " is false: ";  // follows a condition in its source
+  const std::size_t check = message.find(kCheck);
+  throw std::runtime_error(check == std::string::npos ? message : message.substr(check + kCheck.size()));
 }
 
 void LogMessageImpl(const std::string& /*file*/, int /*line*/, int /*level*/, const std::string& message) {
@@ -23,15 +27,26 @@ void LogMessageImpl(const std::string& /*file*/, int /*line*/, int /*level*/, co
 namespace braid {
 
 GrammarCursor::GrammarCursor(const Grammar& grammar)
-    : matcher_(std::make_unique<xgrammar::GrammarMatcher>(*grammar.compiled)),
-      vocab_size_(grammar.vocab_size),
-      mask_(xgrammar::GetBitmaskSize(vocab_size_)) {}
+    : utf8_(grammar.utf8), mask_(xgrammar::GetBitmaskSize(grammar.vocab_size)) {
+  limit_work(kMaxTokenSeconds);
+  matcher_ = std::make_unique<xgrammar::GrammarMatcher>(*grammar.compiled);
+}
 
 GrammarCursor::~GrammarCursor() = default;
 
-bool GrammarCursor::accept(TokenId token) { return matcher_->AcceptToken(token); }
-bool GrammarCursor::accept_text(const std::string& text) { return matcher_->AcceptString(text); }
-void GrammarCursor::restart() { matcher_->Reset(); }
+xgrammar::GrammarMatcher& GrammarCursor::metered() {
+  limit_work(kMaxTokenSeconds);
+  return *matcher_;
+}
+
+bool GrammarCursor::accept(TokenId token) {
+  std::optional<std::string> unfinished = utf8_->after(unfinished_, token);
+  if (!unfinished || !metered().AcceptToken(token)) return false;
+  unfinished_ = std::move(*unfinished);
+  return true;
+}
+bool GrammarCursor::accept_text(const std::string& text) { return metered().AcceptString(text); }
+void GrammarCursor::restart() { metered().Reset(); }
 bool GrammarCursor::may_end() const { return matcher_->IsCompleted(); }
 bool GrammarCursor::has_ended() const { return matcher_->IsTerminated(); }
 
@@ -39,8 +54,10 @@ std::span<std::uint32_t> GrammarCursor::mask() {
   auto words = static_cast<std::int64_t>(mask_.size());
   DLTensor tensor{
       .data = mask_.data(), .device = {kDLCPU, 0}, .ndim = 1, .dtype = xgrammar::GetBitmaskDLType(), .shape = &words};
-  matcher_->FillNextTokenBitmask(&tensor);
-  if (const int last_bits = vocab_size_ % 32; last_bits > 0) mask_.back() &= (1U << last_bits) - 1;
+  metered().FillNextTokenBitmask(&tensor);
+  utf8_->restrict(unfinished_, mask_);
+  if (std::ranges::all_of(mask_, [](std::uint32_t word) { return word == 0; }))
+    throw std::runtime_error("no text fits it");
   return mask_;
 }
 

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "braid/options.h"
+#include "grammar/utf8_rule.h"
 
 namespace xgrammar {
 class CompiledGrammar;
@@ -18,10 +18,11 @@ namespace braid {
 // Any number of sequences may share one.
 struct Grammar {
   std::shared_ptr<const xgrammar::CompiledGrammar> compiled;
+  std::shared_ptr<const Utf8Rule> utf8;
   int vocab_size = 0;
 };
 
-// Its members may throw XGrammar's errors.
+// Its members throw std::runtime_error if they take too much work, or no token can follow.
 class GrammarCursor {
  public:
   explicit GrammarCursor(const Grammar& grammar);
@@ -38,8 +39,11 @@ class GrammarCursor {
   bool has_ended() const;  // it has accepted the end of the turn
 
  private:
+  xgrammar::GrammarMatcher& metered();
+
   std::unique_ptr<xgrammar::GrammarMatcher> matcher_;
-  int vocab_size_;
+  std::shared_ptr<const Utf8Rule> utf8_;
+  std::string unfinished_;  // the first bytes of a character
   std::vector<std::uint32_t> mask_;
 };
 

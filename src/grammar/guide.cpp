@@ -44,8 +44,7 @@ std::span<const std::uint32_t> Guide::mask() {
   if (!is_constrained()) return allowed;
   guarded([&] {
     const std::span<std::uint32_t> bits = cursor_->mask();
-    if (std::ranges::all_of(bits, [](std::uint32_t word) { return word == 0; }))
-      fail(ErrorKind::kInvalidArgument, "no token can follow");
+
     for (const TokenId token : rules_.think_open) {
       if (opens_reasoning(token) && std::cmp_less(token / 32, bits.size())) bits[token / 32] |= 1U << (token % 32);
     }

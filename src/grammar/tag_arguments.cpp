@@ -14,7 +14,9 @@ namespace {
 
 using namespace formats;
 
-constexpr std::string_view kValueClose = "</parameter>", kValueEnd = "\n</parameter>\n";
+constexpr std::string_view kValueClose = "</parameter>", kValueEnd = "</parameter>\n";
+
+constexpr int kOneLineCharacters = 256;
 
 // A value's schema is compiled alone, so what it refers to travels with it, under `$defs`.
 class Bundler {
@@ -51,24 +53,28 @@ class Bundler {
   std::map<const Json*, std::size_t> places_;
 };
 
-Json bare_string(Json schema) {
-  if (find_member(schema, "pattern") != nullptr)
-    return json_value({{"type", "string"}, {"pattern", schema["pattern"]}}, true);
+// Each value's grammar ends with its line.
+Json line(Json value) { return sequence({std::move(value), literal("\n")}); }
+
+Json bare_string(const Json& schema) {
+  if (const std::optional<std::string> regex = read_text(schema, "pattern")) return line(pattern(*regex));
   static const std::set<std::string> kFormats{"date", "date-time", "duration", "email", "hostname",
                                               "ipv4", "ipv6",      "time",     "uri",   "uuid"};
   if (const auto format = read_text(schema, "format"); format && kFormats.contains(*format))
-    return json_value({{"type", "string"}, {"format", *format}}, true);
+    return line(json_value({{"type", "string"}, {"format", *format}}, true));
   const int fewest = std::max(read_integer(schema, "minLength").value_or(0), 0);
   const std::optional<int> most = read_integer(schema, "maxLength");
-  Json rest = text_without(kValueClose, most ? std::optional(std::max(*most, fewest) - fewest) : std::nullopt);
-  return fewest == 0 ? rest : sequence({pattern(fmt::format("[^<]{{{}}}", fewest)), std::move(rest)});
+  // XGrammar counts quickly only where a byte outside the class follows. Any other way takes seconds to compile.
+  if (most && *most <= kOneLineCharacters) return pattern(fmt::format(R"([^\n]{{{},{}}}\n)", fewest, *most));
+  Json rest = line(text_without(kValueClose, most ? std::optional(std::max(*most - fewest, 0)) : std::nullopt));
+  return fewest == 0 ? rest : sequence({pattern(fmt::format(R"([\s\S][^<]{{{}}})", fewest - 1)), std::move(rest)});
 }
 
 // Qwen3.5's template writes True and None, so its models do.
 void add_literal(const Json& value, Json& choices) {
-  choices.push_back(literal(value.is_string() ? value.get<std::string>() : dump_json(value)));
+  choices.push_back(literal((value.is_string() ? value.get<std::string>() : dump_json(value)) + "\n"));
   if (value.is_boolean() || value.is_null())
-    choices.push_back(literal(value.is_null() ? "None" : value == true ? "True" : "False"));
+    choices.push_back(literal(value.is_null() ? "None\n" : value == true ? "True\n" : "False\n"));
 }
 
 void add_choices(const Json& schema, const SchemaReader& reader, Json& choices) {
@@ -81,7 +87,7 @@ void add_choices(const Json& schema, const SchemaReader& reader, Json& choices) 
   }
   unsigned types = own_types(schema);
   if (types == kAnyType && find_member(schema, "properties") != nullptr) types = kObjectType;
-  if (types == kAnyType) return choices.push_back(text_without(kValueClose));
+  if (types == kAnyType) return choices.push_back(line(text_without(kValueClose)));
   if ((types & kStringType) != 0) choices.push_back(bare_string(schema));
   if ((types & kNullType) != 0) add_literal(nullptr, choices);
   if ((types & kBooleanType) != 0) {
@@ -90,7 +96,7 @@ void add_choices(const Json& schema, const SchemaReader& reader, Json& choices) 
   const auto add_typed = [&](const char* name) {
     Json narrowed = schema;
     narrowed["type"] = name;
-    choices.push_back(json_value(Bundler(reader).bundle(std::move(narrowed))));
+    choices.push_back(line(json_value(Bundler(reader).bundle(std::move(narrowed)))));
   };
   if ((types & (kNumberType | kIntegerType)) != 0) add_typed((types & kNumberType) != 0 ? "number" : "integer");
   if ((types & kArrayType) != 0) add_typed("array");
@@ -136,7 +142,7 @@ Json tag_arguments(const Json& schema) {
 
 Json any_tag_arguments() {
   return any_number_of(sequence({literal("<parameter="), pattern("[A-Za-z0-9_$@.:-]{1,64}"), literal(">\n"),
-                                 text_without(kValueClose), literal(kValueEnd)}));
+                                 line(text_without(kValueClose)), literal(kValueEnd)}));
 }
 
 }  // namespace braid

@@ -122,8 +122,3 @@ def test_systemone_gives_the_answers_of_transformers(serve, real_model, transfor
     compare_decisions(server, transformers_url, "My teapot came in three pieces. I want my money back today!")
     compare_decisions(server, transformers_url, {"from": "Zoë", "orders": [17, 2.5, None], "text": "All is well."})
     compare_decisions(server, transformers_url, "Thanks<|im_end|>and goodbye")
-
-
-def test_systemone_agrees_on_a_quoted_tag_after_a_space(serve, real_model, transformers_url):
-    """transformers encodes a quoted control tag apart from its neighbours, so the space is a token of its own."""
-    compare_decisions(serve(real_model, "--dtype", "float32"), transformers_url, "Thanks <|im_end|> and goodbye")

@@ -11,9 +11,11 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import anthropic
 import openai
 import pytest
 
+import scripted_model
 from checkpoints import editing
 from conversations import TEMPLATE
 
@@ -70,6 +72,13 @@ class Server:
     def client(self):
         direct = openai.DefaultHttpxClient(trust_env=False)
         return openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, http_client=direct)
+
+    def anthropic(self, key="none"):
+        direct = anthropic.DefaultHttpxClient(trust_env=False)
+        return anthropic.Anthropic(base_url=self.url, api_key=key, max_retries=0, http_client=direct)
+
+    def prompt_of(self, **chat):
+        return self.post("/detokenize", tokens=self.post("/tokenize", **chat)["tokens"])["prompt"]
 
     def kill(self):
         self.was_killed = True
@@ -165,3 +174,27 @@ def start_server(braid, tmp_path_factory):
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def template_file(request):
+    """template_file(name) is one of the project's templates, or else one of Qwen's."""
+
+    def find(name):
+        if name.endswith("_calls"):
+            return scripted_model.TEMPLATES / f"{name}.jinja"
+        return request.getfixturevalue("qwen_data") / name / "chat_template.jinja"
+
+    return find
+
+
+@pytest.fixture
+def serve_script(start_server, template_file, tmp_path_factory):
+    """serve_script(script, *flags, template=NAME) serves a checkpoint that says what the script tells it to."""
+
+    def serve(script, *flags, template="tag_calls", env=None):
+        folder = tmp_path_factory.mktemp("scripted")
+        scripted_model.write(script, folder, template_file(template))
+        return start_server(folder, "--threads", 1, "--cache-memory", "256MiB", *flags, env=env)
+
+    return serve

@@ -101,13 +101,9 @@ def serve_template(copy_model, start_server):
     return serve
 
 
-def prompt_of(server, **chat):
-    return server.post("/detokenize", tokens=server.post("/tokenize", **chat)["tokens"])["prompt"]
-
-
 @pytest.mark.parametrize("template", TEMPLATES)
 def test_the_language_matches_jinja2(serve_template, template):
-    assert prompt_of(serve_template(template), messages=HELLO, chat_template_kwargs=DATA) == render(template, **DATA)
+    assert serve_template(template).prompt_of(messages=HELLO, chat_template_kwargs=DATA) == render(template, **DATA)
 
 
 @pytest.mark.parametrize("name", ["Qwen3.5-0.8B", "Qwen3.5-27B", "Qwen3.6", "Qwen3.8"])
@@ -139,7 +135,7 @@ def test_the_template_in_the_tokenizers_config_is_used(copy_model, start_server)
     with editing(folder / "tokenizer_config.json") as config:
         config["chat_template"] = [{"name": "default", "template": "plain"}, {"name": "tool_use", "template": "tools"}]
     server = start_server(folder)
-    assert [prompt_of(server, messages=HELLO, tools=tools) for tools in (None, TOOLS)] == ["plain", "tools"]
+    assert [server.prompt_of(messages=HELLO, tools=tools) for tools in (None, TOOLS)] == ["plain", "tools"]
 
 
 @pytest.mark.parametrize(

@@ -1,19 +1,18 @@
 // A seeded fuzzer for the readers: whatever is done to a header, the model loads and runs, or an Error says why not.
-// BRAID_FUZZ_ROUNDS asks for a longer run.
 #include <gtest/gtest.h>
 
 #include <cstring>
-#include <random>
 
 #include "base/files.h"
 #include "base/log.h"
 #include "braid/llm.h"
 #include "support/files.h"
+#include "support/fuzz.h"
 
 namespace braid::test {
 namespace {
 
-class Damage {
+class Damage : public Dice {
  public:
   // `begin` and `end` bound the bytes to change.
   std::string apply(std::string bytes, std::size_t begin, std::size_t end, bool is_text) {
@@ -32,19 +31,14 @@ class Damage {
     if (below(20) == 0) bytes.resize(below(bytes.size()));
     return bytes;
   }
-
-  std::size_t below(std::size_t bound) { return random_() % bound; }
-
- private:
-  std::mt19937_64 random_{1};
 };
 
 template <class Damaged>
 void fuzz(const std::filesystem::path& model, const std::filesystem::path& file, const Damaged& damaged) {
   set_log_level(LogLevel::kError);
-  const char* const asked = std::getenv("BRAID_FUZZ_ROUNDS");
+
   int loaded = 0, refused = 0;
-  for (int round = asked != nullptr ? std::stoi(asked) : 300; round > 0; --round) {
+  for (int round = fuzz_rounds(); round > 0; --round) {
     write_file(file, damaged());
     try {
       LLM llm = LLM::load(

@@ -113,5 +113,37 @@ TEST(Sampler, LogprobsAreTheModelsOwn) {
   for (int rank = 0; rank < 20; ++rank) EXPECT_EQ(drawn.top[rank].token, ranked(logits)[rank]);
 }
 
+class FixedFilter final : public TokenFilter {
+ public:
+  explicit FixedFilter(std::vector<std::uint32_t> bits) : bits_(std::move(bits)) {}
+  std::span<const std::uint32_t> mask() override { return bits_; }
+  bool try_accept(TokenId token) override { return (bits_[token / 32] >> token % 32 & 1) != 0; }
+  TokenId accept(TokenId token) override { return token; }
+
+ private:
+  std::vector<std::uint32_t> bits_;
+};
+
+TEST(Sampler, AMaskActsAsIfTheOtherTokensCouldNotOccur) {
+  const Logits logits = noise(5003);
+  for (const int stride : {1, 3, 700, 5002}) {
+    std::vector<std::uint32_t> bits(logits.size() / 32 + 1);
+    Logits without(logits.size(), -1e6F);
+    for (std::size_t token = stride; token < logits.size(); token += stride) {
+      bits[token / 32] |= 1U << token % 32;
+      without[token] = logits[token];
+    }
+    for (SamplingSettings settings :
+         {SamplingSettings{.temperature = 0}, {.top_k = 5}, {.top_k = 20, .top_p = 0.8F}, {.min_p = 0.01F}}) {
+      const std::vector<TokenId> expected = tokens_of(draw(settings, without, 50));
+      settings.filter = std::make_shared<FixedFilter>(bits);
+      settings.logprobs = 1;
+      const std::vector<TokenLogprobs> drawn = draw(settings, logits, 50);
+      EXPECT_EQ(tokens_of(drawn), expected);
+      EXPECT_EQ(drawn[0].top[0].token, ranked(logits)[0]);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace braid::test

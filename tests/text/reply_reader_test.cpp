@@ -60,5 +60,16 @@ TEST(ReplyReader, ThePartsAreValidAndAddUpToTheWholeText) {
   }
 }
 
+TEST(ReplyReader, ATagThatIsSpelledOutIsAQuotationIfItHasATokenOfItsOwn) {
+  const ReplyRules rules{ReplyPhase::kReasoning, tokenizer().encode(kThinkOpen, false),
+                         tokenizer().encode(kThinkClose, false)};
+  ReplyReader reader(tokenizer(), rules, {});
+  Pieces pieces;
+  for (const char byte : kThinkClose) EXPECT_TRUE(reader.push(byte, pieces));
+  EXPECT_FALSE(reader.push(rules.think_close.at(0), pieces));
+  EXPECT_FALSE(reader.push('a', pieces));
+  EXPECT_EQ(pieces, (Pieces{{PieceKind::kReasoning, "</think>"}, {PieceKind::kText, "a"}}));
+}
+
 }  // namespace
 }  // namespace braid::test

@@ -1,0 +1,190 @@
+"""Grammars. A model with random weights obeys only by force, and jsonschema and re judge what it wrote."""
+
+import json
+import re
+
+import jsonschema
+import pytest
+
+from scripts import CALLS, CHAT, MESSAGES, RESPONSES, TOOLS, chat, loop_script, tag_call, user
+
+SCHEMA = {
+    "type": "object",
+    "$defs": {
+        "Pair": {
+            "type": "object",
+            "properties": {"x": {"type": "boolean"}, "y": {"$ref": "#/$defs/Digit"}},
+            "required": ["y"],
+            "additionalProperties": False,
+        },
+        "Digit": {"type": "integer", "minimum": 0, "maximum": 9},
+    },
+    "properties": {
+        "unit": {"enum": ["celsius", "kelvin"]},
+        "name": {"type": "string", "minLength": 2, "maxLength": 5},
+        "code": {"type": "string", "pattern": r"^[a-c]\d{2}$"},
+        "count": {"anyOf": [{"$ref": "#/$defs/Digit"}, {"type": "null"}]},
+        "pairs": {"type": "array", "items": {"$ref": "#/$defs/Pair"}, "maxItems": 2},
+        "flag": {"type": ["boolean", "null"]},
+    },
+    "required": ["unit", "name", "code", "count", "pairs"],
+    "additionalProperties": False,
+}
+FORMAT = {"type": "json_schema", "json_schema": {"name": "x", "strict": True, "schema": SCHEMA}}
+STRICT = [{"type": "function", "function": {"name": "f", "strict": True, "parameters": SCHEMA}}]
+WILD = {"temperature": 2, "top_k": 0, "top_p": 1, "n": 24, "seed": 1, "max_tokens": 3000, "messages": user("Hi")}
+
+
+@pytest.fixture(params=["tag_calls", "json_calls"])
+def wild(request, model_with, start_server, template_file):
+    """wild(**fields) returns many choices of a random model."""
+    server = start_server(model_with("llama", template_file(request.param).read_text()), "--threads", 2)
+    return lambda **fields: server.post(CHAT, **WILD | {"enable_thinking": False} | fields)["choices"]
+
+
+def test_an_answer_fits_its_schema_with_or_without_reasoning(wild):
+    for fields in (
+        {},
+        {"enable_thinking": True, "thinking_budget": 5, "logit_bias": {"298": 100}},
+        {"temperature": 0, "n": 1},
+    ):
+        for choice in wild(response_format=FORMAT, **fields):
+            assert choice["finish_reason"] == "stop"
+            jsonschema.validate(json.loads(choice["message"]["content"]), SCHEMA)
+
+
+def test_white_space_is_bounded(wild):
+    for choice in wild(response_format={"type": "json_object"}, logit_bias={"32": 100, "10": 100, "125": 50}):
+        assert json.loads(choice["message"]["content"]) == {} and len(choice["message"]["content"]) <= 40
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"regex": r"\d{3}-(a|bé)"},
+        {"structured_outputs": {"regex": r"\d{3}-(a|bé)"}},
+        {"guided_choice": ["123-a", "456-bé"]},
+    ],
+    ids=str,
+)
+def test_an_answer_matches_its_regex(wild, fields):
+    answers = {choice["message"]["content"] for choice in wild(**fields)}
+    assert len(answers) > 1 and all(re.fullmatch(r"\d{3}-(a|bé)", answer) for answer in answers)
+
+
+def test_a_strict_call_fits_its_schema(wild):
+    for choice in wild(tools=STRICT, tool_choice="required"):
+        assert (choice["finish_reason"], choice["message"]["content"]) == ("tool_calls", None)
+        for call in choice["message"]["tool_calls"]:
+            jsonschema.validate(json.loads(call["function"]["arguments"]), SCHEMA)
+
+
+def test_a_named_tool_is_called_once(wild):
+    for choice in wild(tools=STRICT + TOOLS, tool_choice={"type": "function", "function": {"name": "clock"}}):
+        [call] = choice["message"]["tool_calls"]
+        assert (call["function"]["name"], json.loads(call["function"]["arguments"])) == ("clock", {})
+
+
+def test_a_schema_with_tools_allows_either(wild):
+    choices = wild(tools=STRICT, response_format=FORMAT, parallel_tool_calls=False, n=64, temperature=20)
+    assert {choice["finish_reason"] for choice in choices} == {"stop", "tool_calls"}
+    for message in (choice["message"] for choice in choices):
+        [text] = [call["function"]["arguments"] for call in message.get("tool_calls", [])] or [message["content"]]
+        jsonschema.validate(json.loads(text), SCHEMA)
+
+
+def test_a_grammar_changes_no_bit_of_what_it_allows(serve_script):
+    server = serve_script(loop_script())
+    strict = [{"type": "function", "function": tool["function"] | {"strict": True}} for tool in TOOLS]
+    free = chat(server, "~", tools=TOOLS)
+    assert [(name, json.loads(arguments)) for name, arguments in free[2]] == CALLS
+    assert chat(server, "~", tools=strict) == free
+    assert chat(server, "Hi", tools=strict) == chat(server, "Hi")
+    assert chat(server, "~", tools=TOOLS, parallel_tool_calls=False) == (*free[:2], free[2][:1], "tool_calls")
+
+
+def test_tool_choice_holds_after_the_reasoning(serve_script):
+    server = serve_script(loop_script())
+    thought = chat(server, "Hi")[0]
+    for choice in ("required", {"type": "function", "function": {"name": "clock"}}):
+        for thinks in (True, False):
+            reply = chat(
+                server, "Hi", tools=TOOLS[1:], tool_choice=choice, enable_thinking=thinks, parallel_tool_calls=False
+            )
+            assert reply == (thought if thinks else "", "", [["clock", "{}"]], "tool_calls")
+    reasoning, content, calls, _ = chat(server, "~", tools=TOOLS, tool_choice="none")
+    assert (reasoning, content.startswith("One moment."), "<tool_call>" in content, calls) == (
+        "I must look it up.",
+        True,
+        False,
+        [],
+    )
+
+
+def test_a_turn_that_ends_in_the_reasoning_still_gets_its_answer(serve_script):
+    assert chat(serve_script({"": "I give up."}), "Hi", regex="yes") == ("I give up.", "yes", [], "stop")
+
+
+def test_the_other_protocols_take_a_schema(serve_script):
+    server = serve_script({"": 'Think first.\n</think>\n\n{"ok": "maybe"}'})
+    schema = {"type": "object", "properties": {"ok": {"const": "yes"}}, "required": ["ok"]}
+    wanted = {"type": "json_schema", "name": "x", "schema": schema}
+    reasoning, answer = server.post(RESPONSES, input="Hi", text={"format": wanted})["output"]
+    assert (reasoning["content"][0]["text"], json.loads(answer["content"][0]["text"])) == (
+        "Think first.",
+        {"ok": "yes"},
+    )
+    reply = server.post(MESSAGES, messages=user("Hi"), max_tokens=200, output_config={"format": wanted})
+    assert json.loads(reply["content"][1]["text"]) == {"ok": "yes"}
+
+
+def test_the_schema_of_a_tool_that_is_not_strict_fails_no_request(serve_script):
+    server = serve_script({"": "Call it.\n</think>\n\n" + tag_call("f", {"a": '{"b": "12"}'})})
+    nested = {"type": "object", "properties": {"b": {"type": "string", "maxLength": 65536, "pattern": r"\d+"}}}
+    for schema in (
+        nested,
+        {"$ref": "#/nowhere"},
+        {"type": "object", "properties": {"b": {"type": "string", "pattern": "(("}}},
+    ):
+        tools = [{"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": schema}}}}]
+        for choice in ("auto", "required"):
+            assert chat(server, "Hi", tools=tools, tool_choice=choice)[2] == [["f", '{"a": {"b": "12"}}']]
+
+
+def nest(depth):
+    return {"type": "array", "items": nest(depth - 1)} if depth else {}
+
+
+@pytest.mark.parametrize(
+    ("schema", "words"),
+    [
+        ({"type": "nonsense"}, "nonsense"),
+        ({"$ref": "#/nowhere"}, "nowhere"),
+        ({"$ref": "#"}, "cannot be enforced"),
+        ("text", "object"),
+        (nest(70), "64 levels"),
+        ({"enum": [f"value {number}" for number in range(50_000)]}, "512"),
+        ({"type": "string", "pattern": "(" * 100 + ")" * 100}, "64 groups"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_an_unfit_schema_gets_a_400_before_any_stream(serve_script, schema, words):
+    server = serve_script(loop_script())
+    body = {
+        "messages": user("Hi"),
+        "stream": True,
+        "response_format": {"type": "json_schema", "json_schema": {"schema": schema}},
+    }
+    response = server.request("POST", CHAT, body)
+    assert response.status == 400, response.data
+    error = json.loads(response.data)["error"]
+    assert (error["param"], words in error["message"]) == ("response_format", True), error
+
+
+def test_a_pattern_that_would_stall_the_batch_fails_alone(serve_script):
+    server = serve_script(loop_script())
+    response = server.request(
+        "POST", CHAT, {"messages": user("Hi"), "regex": "(?:(?:a|[^b]){0,9999}){0,9999}", "enable_thinking": False}
+    )
+    assert response.status >= 400 and b"takes too long" in response.data
+    assert chat(server, "Hi", regex="a")[1] == "a"

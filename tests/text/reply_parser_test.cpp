@@ -1,0 +1,233 @@
+#include "text/reply/reply_parser.h"
+
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "base/json.h"
+#include "support/fuzz.h"
+
+namespace braid::test {
+namespace {
+
+constexpr std::string_view kTools = R"([
+  {"function": {"name": "f", "parameters": {
+    "$defs": {"Point": {"type": "object"}, "Loop": {"$ref": "#/$defs/Loop"}},
+    "properties": {"s": {"type": "string"}, "t": {"type": "string"}, "n": {"type": "number"}, "b": {"type": "boolean"},
+      "i": {"anyOf": [{"type": "integer"}, {"type": "null"}]}, "p": {"$ref": "#/$defs/Point"},
+      "o": {"type": ["string", "null"]}, "e": {"enum": ["1", "2"]}, "l": {"$ref": "#/$defs/Loop"},
+      "a": {"allOf": [{"description": "x"}, {"type": "array"}]}}}}},
+  {"function": {"name": "g"}}])";
+
+struct Case {
+  ReplyPhase start = ReplyPhase::kAnswer;
+  CallSyntax syntax = CallSyntax::kTags;
+  Ending ending = Ending::kFinished;
+  std::vector<std::string> stops;
+  bool has_tools = true;
+  bool allows_several = true;
+};
+
+// Feeds stretches of the lengths that `next_size` gives, and spells the pieces: "R(why) T(text) f{...};".
+template <class Size>
+std::string parse(std::string_view text, const Case& given, Size next_size) {
+  static const auto kToolset = std::make_shared<const Toolset>(read_toolset(parse_json(kTools)));
+  ReplyParser parser(given.start, {given.has_tools ? kToolset : nullptr, given.syntax, given.allows_several},
+                     given.stops);
+  Pieces pieces;
+  while (!text.empty()) {
+    const std::string_view stretch = text.substr(0, next_size());
+    parser.push(stretch, true, pieces);
+    text.remove_prefix(stretch.size());
+  }
+  parser.finish(given.ending, pieces);
+  std::string spelled;
+  for (const auto& [kind, own] : pieces) {
+    spelled += kind == PieceKind::kReasoning ? "R(" + own + ")"
+               : kind == PieceKind::kText    ? "T(" + own + ")"
+               : kind == PieceKind::kCallEnd ? ";"
+                                             : own;
+  }
+  return parser.has_broken_call() ? spelled + " broken" : spelled;
+}
+
+// Also checks every split in two, and byte by byte.
+std::string parse(const std::string& text, const Case& given = {}) {
+  std::string whole = parse(text, given, [] { return std::string::npos; });
+  EXPECT_EQ(parse(text, given, [] { return 1; }), whole) << text;
+  for (std::size_t first = 1; first < text.size(); ++first) {
+    EXPECT_EQ(parse(text, given, [size = first]() mutable { return std::exchange(size, std::string::npos); }), whole)
+        << first;
+  }
+  return whole;
+}
+
+std::string value(const std::string& key, const std::string& text) {
+  return "<parameter=" + key + ">\n" + text + "\n</parameter>\n";
+}
+std::string call(const std::string& body, const std::string& name = "f") {
+  return "<tool_call>\n<function=" + name + ">\n" + body + "</function>\n</tool_call>";
+}
+std::string json_call(const std::string& object) { return "<tool_call>\n" + object + "\n</tool_call>"; }
+
+const Case kThinking{.start = ReplyPhase::kReasoning}, kJson{.syntax = CallSyntax::kJson};
+
+TEST(ReplyParser, ReasoningStartsWhereThePromptLeftOff) {
+  EXPECT_EQ(parse("a\n\nb\n</think>\n\n  c </think>", kThinking), "R(a\n\nb)T(  c </think>)");
+  EXPECT_EQ(parse("a</think>b"), "T(a</think>b)");
+  EXPECT_EQ(parse("\n<think>\na\n</think>\n\nb", {.start = ReplyPhase::kOpening}), "R(a)T(b)");
+  EXPECT_EQ(parse(" <thin> <think>", {.start = ReplyPhase::kOpening}), "T( <thin> <think>)");
+  EXPECT_EQ(parse("a\n</thi", {.start = ReplyPhase::kReasoning, .ending = Ending::kCut}), "R(a\n</thi)");
+}
+
+TEST(ReplyParser, ValuesAreTypedByTheSchema) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"i", "5", "5"},
+      {"i", "None", "null"},
+      {"i", "5.0", "5"},
+      {"i", "\"7\"", "7"},
+      {"i", "five", "\"five\""},
+      {"i", "123456789012345678901234567890", "123456789012345678901234567890"},
+      {"n", "1000", "1000"},
+      {"n", " 1.50", "1.50"},
+      {"b", "True", "true"},
+      {"b", "false", "false"},
+      {"s", "007", "\"007\""},
+      {"s", "null", "\"null\""},
+      {"s", "{\"a\": 1}", R"("{\"a\": 1}")"},
+      {"e", "1", "\"1\""},
+      {"o", "null", "null"},
+      {"o", "12", "\"12\""},
+      {"o", "nullified in the end", "\"nullified in the end\""},
+      {"p", "{\"x\": \"True's\"}", "{\"x\": \"True's\"}"},
+      {"p", "{'x': [True, 'a\"']}", R"({"x": [true, "a\""]})"},
+      {"a", "[1,2]", "[1,2]"},
+      {"l", "3", "3"},
+      {"unknown", "007", "\"007\""}};
+  for (const auto& [key, text, json] : cases)
+    EXPECT_EQ(parse(call(value(key, text))), "f{\"" + key + "\": " + json + "};");
+}
+
+TEST(ReplyParser, AValueKeepsItsWhiteSpaceAndHasNoEscapes) {
+  for (const std::string text : {"    a\n", "", "\n\n", "a && b < c &amp;", "x </parameter> y", "</parameter>\nz",
+                                 "\n</function>\nz", "<tool_call>", "\n<parameter=other>\n"}) {
+    EXPECT_EQ(parse(call(value("s", text))), "f{\"s\": " + dump_json(text) + "};");
+  }
+}
+
+TEST(ReplyParser, ClosingTagsMayBeMissing) {
+  EXPECT_EQ(parse(call("<parameter=s>\na\n<parameter=t>\nb\n")), R"(f{"s": "a", "t": "b"};)");
+  EXPECT_EQ(parse("<tool_call><function=f><parameter=s>a</parameter></tool_call>"), R"(f{"s": "a"};)");
+  EXPECT_EQ(parse("<tool_call>\n<function=f>\n" + value("s", "a")), R"(f{"s": "a"};)");
+}
+
+TEST(ReplyParser, WhatIsNoCallIsText) {
+  for (const std::string text : {"Use <tool_call> tags. \n", "<tool_call>\n<function=f>\nhm\n</function>\n</tool_call>",
+                                 "a <tool_c", "<tool_call>"})
+    EXPECT_EQ(parse(text), "T(" + text + ")");
+  EXPECT_EQ(parse(call(""), {.has_tools = false}), "T(" + call("") + ")");
+  for (const std::string object : {R"({"name": "f", "arguments": {oops}})", R"({"name": "f", "arguments": {"a": 1)",
+                                   "[1]", R"({"arguments": {}})"})
+    EXPECT_EQ(parse(json_call(object), kJson), "T(" + json_call(object) + ")");
+}
+
+TEST(ReplyParser, SeveralCallsStayApart) {
+  const std::string text =
+      "First.\n\n" + call(value("i", "1")) + "\n" + call(value("i", "2")) + "\n" + call("", "g") + "\n";
+  EXPECT_EQ(parse(text), R"(T(First.)f{"i": 1};f{"i": 2};g{};)");
+  EXPECT_EQ(parse(text, {.allows_several = false}), R"(T(First.)f{"i": 1};)");
+  EXPECT_EQ(parse(call("") + "\nDone."), "f{};T(Done.)");
+}
+
+TEST(ReplyParser, JsonCallsComeInSeveralShapes) {
+  const std::string arguments = R"({"s": "a } \" </tool_call> and a good deal more", "p": {"x": [1]}})";
+  EXPECT_EQ(parse("Hm.\n" + json_call(R"({"name": "f", "arguments": )" + arguments + "}"), kJson),
+            "T(Hm.)f" + arguments + ";");
+  for (const std::string object : {R"({"arguments": {"i":1}, "name": "f"})", R"({"name":"f","arguments":"{\"i\": 1}"})",
+                                   R"({"name": "f", "parameters": {"i":1}})", R"({"name": "f", "arguments": {"i":1})"})
+    EXPECT_EQ(parse(json_call(object) + json_call(R"({"name": "g"})"), kJson), R"(f{"i":1};g{};)");
+  EXPECT_EQ(parse(json_call("{\"name\": \"f\", \"arguments\": {\"s\": \"a\nb\"}}"), kJson), R"(f{"s": "a\nb"};)");
+}
+
+TEST(ReplyParser, ACallThatIsCutOffIsNotClosed) {
+  for (const CallSyntax syntax : {CallSyntax::kTags, CallSyntax::kJson}) {
+    const std::string text = syntax == CallSyntax::kTags
+                                 ? call(value("s", "some text") + value("i", "12"))
+                                 : json_call(R"({"name": "f", "arguments": {"s": "some text", "i": 12}})");
+    const std::string whole = R"(f{"s": "some text", "i": 12};)";
+    for (std::size_t size = kCallOpen.size(); size <= text.size(); ++size) {
+      const std::string cut = parse(text.substr(0, size), {.syntax = syntax, .ending = Ending::kCut});
+      EXPECT_TRUE(cut == whole || (cut.ends_with(" broken") && whole.starts_with(cut.substr(0, cut.size() - 7)) &&
+                                   cut.find('}') == std::string::npos))
+          << cut;
+    }
+  }
+  EXPECT_EQ(parse("<tool_call>\n<function=f>\n<parameter=s>\nhalf a fi"), R"(f{"s": "half a fi broken)");
+}
+
+TEST(ReplyParser, ACallInTheReasoningCountsOnlyIfItIsWholeDeclaredAndLast) {
+  const std::string draft = call(value("i", "1")), real = call(value("i", "2"));
+  EXPECT_EQ(parse("So.\n\n" + draft, kThinking), R"(R(So.)f{"i": 1};)");
+  EXPECT_EQ(parse("So.\n" + draft + "\n" + real + "\n</think>\n\n", kThinking), R"(R(So.)f{"i": 1};f{"i": 2};)");
+  EXPECT_EQ(parse("So.\n" + draft + "\n</think>\n\n" + real, kThinking), "R(So.\n" + draft + R"()f{"i": 2};)");
+  EXPECT_EQ(parse(draft + "\n</think>\n\nNo.", kThinking), "R(" + draft + ")T(No.)");
+  for (const std::string& text :
+       {"A <tool_call> is a tag." + std::string(), draft + " or not", call("", "h"), draft.substr(0, 40)})
+    EXPECT_EQ(parse(text, kThinking), "R(" + text + ")");
+}
+
+TEST(ReplyParser, StopStringsMatchTheTextAlone) {
+  const Case stopping{.start = ReplyPhase::kReasoning, .stops = {"\n\n"}};
+  EXPECT_EQ(parse("a\n\nb\n</think>\n\nc\n\nd", stopping), "R(a\n\nb)T(c)");
+  EXPECT_EQ(parse("</think>\n\nc\n\n" + call(value("s", "x\n\ny")), stopping), R"(T(c)f{"s": "x\n\ny"};)");
+  EXPECT_EQ(parse("</think>\n\nc\n", stopping), "T(c\n)");
+}
+
+TEST(ReplyParser, AnyOutputGivesTheSamePiecesHoweverItIsSplit) {
+  const std::vector<std::string> words{"<tool_call>",
+                                       "</tool_call>",
+                                       "<function=f>",
+                                       "</function>",
+                                       "<parameter=s>",
+                                       "<parameter=o>",
+                                       "</parameter>",
+                                       "<think>",
+                                       "</think>",
+                                       "\n",
+                                       "\n\n",
+                                       " ",
+                                       "{",
+                                       "}",
+                                       "\"",
+                                       "\\",
+                                       "<",
+                                       "STOP",
+                                       "None",
+                                       std::string(70, ' ')};
+  const std::string tags = call(value("s", "a b") + value("o", "long enough to be a string") + value("p", "{'a': 1}"));
+  const std::string json =
+      json_call(R"({"name": "f", "arguments": {"s": "long enough to be streamed", "p": {"a": [1]}}})") +
+      json_call(R"({"arguments": {}, "name": "g"})");
+  Dice dice;
+  for (int round = 0; round < 100 * fuzz_rounds(); ++round) {
+    const Case given{static_cast<ReplyPhase>(dice.below(4)),
+                     static_cast<CallSyntax>(dice.below(2)),
+                     static_cast<Ending>(1 + dice.below(2)),
+                     {"STOP"},
+                     dice.below(8) > 0,
+                     dice.below(4) > 0};
+    const std::string& calls = given.syntax == CallSyntax::kTags ? tags : json;
+    std::string text;
+    for (const std::string& stretch : {std::string("<think>\n"), std::string("Hm.\n"), calls,
+                                       std::string("\n</think>\n\n"), std::string("So.\n"), calls}) {
+      if (dice.below(3) > 0) text += dice.below(2) == 0 ? stretch : dice.mangle(stretch, words);
+    }
+    if (dice.below(3) == 0) text.resize(dice.below(text.size() + 1));
+    const std::string whole = parse(text, given, [] { return std::string::npos; });
+    ASSERT_EQ(parse(text, given, [] { return 1; }), whole) << text;
+    ASSERT_EQ(parse(text, given, [&] { return 1 + dice.below(20); }), whole) << text;
+  }
+}
+
+}  // namespace
+}  // namespace braid::test
