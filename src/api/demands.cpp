@@ -39,6 +39,7 @@ class FormatReader {
     if (type == "json_schema" && schema == nullptr) fail_field(field, "of the type json_schema needs a 'schema'");
     if (schema != nullptr && (type == "json_schema" || type == "json_object")) {
       claim(field).schema = std::make_shared<const Json>(*schema);
+      demands_.is_strict = read_flag(wrapper != nullptr ? *wrapper : format, "strict", field).value_or(false);
     } else if (type == "json_object") {
       any_object(field);
     } else if (type == "regex") {
@@ -74,14 +75,23 @@ class FormatReader {
   AnswerDemands demands_;
 };
 
-void read_tool_choice(const Json& choice, AnswerDemands& demands) {
-  if (choice == "auto") return;
-  demands.choice = choice == "none" ? ToolChoice::kNone : ToolChoice::kRequired;
-  if (choice == "none" || choice == "required") return;
-  demands.tool_name = ToolDeclaration(choice).name;
-  if (demands.tool_name.empty())
-    fail_field("tool_choice", R"(must be "auto", "none", "required" or a function with a name, found {})",
-               describe(choice));
+// Returns whether it names the one tool to call.
+bool read_tool_choice(const Json& choice, AnswerDemands& demands) {
+  const bool is_list = choice.is_object() && choice.value("type", Json()) == "allowed_tools";
+  const Json* nested = is_list ? read_object(choice, "allowed_tools", "tool_choice") : nullptr;
+  const Json mode = is_list ? (nested != nullptr ? *nested : choice).value("mode", Json("auto")) : choice;
+  demands.choice = mode == "auto" ? ToolChoice::kAuto : mode == "none" ? ToolChoice::kNone : ToolChoice::kRequired;
+  const bool is_word = mode == "auto" || mode == "none" || mode == "required";
+  if (is_list) {
+    for (const Json& tool : read_list(nested != nullptr ? *nested : choice, "tools", "tool_choice"))
+      demands.tool_names.insert(ToolDeclaration(tool).name);
+  } else if (!is_word) {
+    demands.tool_names.insert(ToolDeclaration(choice).name);
+  }
+  if (demands.tool_names.contains("") || (is_list && (!is_word || demands.tool_names.empty())))
+    fail_field("tool_choice",
+               R"(must be "auto", "none", "required", a function with a name, or allowed_tools with some)");
+  return !is_word;
 }
 
 }  // namespace
@@ -92,15 +102,18 @@ std::optional<GrammarSource> read_chat_demands(const Json& chat, CallSyntax synt
   AnswerDemands demands = FormatReader(chat).take();
   demands.syntax = syntax;
   if (!read_list(chat, "tools").empty()) demands.tools = find_member(chat, "tools");
-  if (const Json* choice = find_member(chat, "tool_choice")) read_tool_choice(*choice, demands);
-  const bool allows_several = read_flag(chat, "parallel_tool_calls").value_or(true) && demands.tool_name.empty();
+  const Json* choice = find_member(chat, "tool_choice");
+  const bool is_named = choice != nullptr && read_tool_choice(*choice, demands);
+  const bool allows_several = read_flag(chat, "parallel_tool_calls").value_or(true) && !is_named;
   if (demands.tools == nullptr && demands.choice == ToolChoice::kRequired)
     fail_field("tool_choice", "demands a call, but there are no 'tools'");
   if (demands.tools == nullptr) return answer_grammar(demands);
 
   const auto tools = std::make_shared<const Toolset>(read_toolset(*demands.tools));
-  if (!demands.tool_name.empty() && !tools->contains(demands.tool_name))
-    fail_field("tool_choice", "names \"{}\", which is not among the tools", printable(demands.tool_name));
+  for (const std::string& name : demands.tool_names) {
+    if (!tools->contains(name))
+      fail_field("tool_choice", "names \"{}\", which is not among the tools", printable(name));
+  }
   if (demands.choice != ToolChoice::kNone) calls = {tools, syntax, allows_several, demands.field.empty()};
   return answer_grammar(demands);
 }

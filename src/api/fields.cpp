@@ -54,15 +54,22 @@ Json parse_object(std::string_view text) {
 }
 
 void unpack_reasoning(Json& chat) {
-  const Json* given = read_object(chat, "reasoning");
-  if (given == nullptr) return;
-  const Json reasoning = *given;
+  const auto copy_of = [&](const char* key) { return read_object(chat, key) != nullptr ? chat[key] : Json(); };
+  const Json reasoning = copy_of("reasoning"), thinking = copy_of("thinking");
   const auto adopt = [&](const char* key, const auto& value) {
     if (value && find_member(chat, key) == nullptr) chat[key] = *value;
   };
   adopt("reasoning_effort", read_text(reasoning, "effort", "reasoning"));
   adopt("enable_thinking", read_flag(reasoning, "enabled", "reasoning"));
   adopt("thinking_budget", read_integer(reasoning, "max_tokens", "reasoning"));
+  if (thinking.is_null()) return;
+  const std::string& type = required_text(thinking, "type", "thinking");
+  if (type != "enabled" && type != "adaptive" && type != "disabled")
+    fail_field("thinking.type", "must be enabled, adaptive or disabled, found \"{}\"", printable(type));
+  const std::optional<int> budget = read_integer(thinking, "budget_tokens", "thinking");
+  if (budget.value_or(0) < 0) fail_field("thinking.budget_tokens", "must not be negative, found {}", *budget);
+  adopt("enable_thinking", std::optional(type != "disabled"));
+  adopt("thinking_budget", budget);
 }
 
 std::vector<TokenId> to_tokens(const Json& list, std::string_view field, int vocab_size) {

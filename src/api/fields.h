@@ -16,7 +16,7 @@ Json parse_object(std::string_view text);
 
 std::optional<std::vector<std::string>> read_stop_strings(const Json& object, std::string_view key);
 
-// Rewrites `reasoning`, which is how Responses and OpenRouter say it, as a chat completion's fields.
+// Rewrites the objects `reasoning` and `thinking`, which other protocols have, as a chat completion's fields.
 void unpack_reasoning(Json& chat);
 
 // A list of ids that are all inside the vocabulary.

@@ -20,8 +20,9 @@ void refuse_unsupported(const Json& object, std::initializer_list<const char*> k
 void apply_generation_config(const Json& given, const Engine& engine, Generation& generation) try {
   const Json config =
       given.is_object() ? given : parse_object(given.is_string() ? given.get<std::string>() : dump_json(given));
-  refuse_unsupported(config, {"trust_remote_code", "min_new_tokens", "no_repeat_ngram_size", "bad_words_ids"});
-  refuse_unsupported(config, {"num_beams"}, 1);
+  refuse_unsupported(config, {"trust_remote_code", "min_new_tokens", "no_repeat_ngram_size", "bad_words_ids",
+                              "min_length", "suppress_tokens", "sequence_bias"});
+  refuse_unsupported(config, {"num_beams", "typical_p"}, 1);
   GenerationDefaults own = read_generation_config(config, engine.vocab_size());
   if (read_flag(config, "do_sample") == true && !own.sampling.temperature)
     own.sampling.temperature = engine.defaults().temperature;
@@ -48,7 +49,7 @@ std::optional<int> read_thinking_budget(const Json& chat, std::optional<int> bud
 }  // namespace
 
 Generation read_generation(const Json& body, const Context& context) {
-  refuse_unsupported(body, {"min_tokens", "prompt_logprobs", "functions", "use_beam_search"});
+  refuse_unsupported(body, {"min_tokens", "prompt_logprobs", "functions", "use_beam_search", "chat_template"});
   Generation generation{.streams = read_flag(body, "stream").value_or(false)};
   if (const Json* config = find_member(body, "generation_config"))
     apply_generation_config(*config, context.engine, generation);
@@ -78,8 +79,10 @@ Generation read_chat(Json chat, const Context& context) {
   generation.steering.reply = engine.reply_rules(prompt);
   generation.grammar =
       read_chat_demands(chat, engine.chat_format().dialect().call_syntax, generation.steering.reply.calls);
-  if (!read_flag(chat, "continue_final_message").value_or(false))
-    generation.chat = std::make_shared<const Json>(std::move(chat));
+  const bool continues = read_flag(chat, "continue_final_message").value_or(false);
+  if (continues && generation.grammar && !generation.grammar->starts_freely)
+    fail_field(generation.grammar->field, "cannot be enforced on an answer that the last message has begun");
+  if (!continues) generation.chat = std::make_shared<const Json>(std::move(chat));
   return generation;
 }
 

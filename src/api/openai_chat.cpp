@@ -12,7 +12,11 @@ class ChatReply final : public OpenAiReply {
  public:
   ChatReply(const Json& body, const Context& context)
       : OpenAiReply(body, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}, context),
-        reasoning_field_(context.settings.reasoning_field) {}
+        reasoning_field_(context.settings.reasoning_field) {
+    const Json* reasoning = read_object(body, "reasoning");
+    shows_reasoning_ = read_flag(body, "include_reasoning") != false &&
+                       (reasoning == nullptr || read_flag(*reasoning, "exclude", "reasoning") != true);
+  }
 
   void prepare(const Generation& generation) {
     choices_.resize(generation.options.n);
@@ -54,7 +58,7 @@ class ChatReply final : public OpenAiReply {
     own.is_finished = part.finish_reason.has_value();
     Json delta = Json::object(), calls = Json::array();
     for (const auto& [kind, text] : part.pieces) {
-      if (kind == PieceKind::kReasoning) delta[reasoning_field_] = text;
+      if (kind == PieceKind::kReasoning && shows_reasoning_) delta[reasoning_field_] = text;
       if (kind == PieceKind::kCall) {
         calls.push_back(function_call("call_" + random_id(), text, ""));
         if (!is_whole) calls.back()["index"] = own.calls;
@@ -109,6 +113,7 @@ class ChatReply final : public OpenAiReply {
   }
 
   std::string reasoning_field_;
+  bool shows_reasoning_ = true;
   std::vector<Choice> choices_;
   bool has_logprobs_ = false;
   std::vector<TokenId> prompt_;

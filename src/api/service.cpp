@@ -143,7 +143,9 @@ Outcome Service::answer_with_model(const std::shared_ptr<Call>& call) const {
 
   const auto grammar = context.engine.grammars().compile(*std::exchange(generation.grammar, std::nullopt));
   return after(*grammar, generation.protocol, call->notify, [call, grammar]() -> Outcome {
-    call->generation.steering.grammar = grammar->get();
+    Steering& steering = call->generation.steering;
+    steering.grammar = grammar->get();
+    steering.reply.calls.allows_draft = std::bind_front(&Grammar::allows, grammar->get());
     return start_generation(call->claim, std::move(call->generation), call->notify);
   });
 }

@@ -4,7 +4,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "base/numbers.h"
+
 #include "grammar/formats.h"
 #include "grammar/tag_arguments.h"
 #include "text/reply/toolset.h"
@@ -21,19 +21,18 @@ Json call_tags(const AnswerDemands& demands, bool enforces_all) try {
   const Json any_object{{"type", "object"}, {"additionalProperties", true}};
   Json tags = Json::array();
   std::set<std::string> names;
-  std::size_t bytes = 0;
+  SchemaBudget budget;
   for (const Json& entry : *demands.tools) {
     const ToolDeclaration tool(entry);
-    if ((!demands.tool_name.empty() && tool.name != demands.tool_name) || !names.insert(tool.name).second) continue;
+    if ((!demands.tool_names.empty() && !demands.tool_names.contains(tool.name)) || !names.insert(tool.name).second)
+      continue;
     Json arguments = has_tags ? any_tag_arguments() : json_value(any_object);
     if (tool.is_strict || enforces_all) {
-      const Json& schema = tool.parameters == nullptr || tool.parameters->empty() ? no_parameters : *tool.parameters;
-      check_schema(schema, "tools");
-      arguments = has_tags ? tag_arguments(schema) : json_value(schema);
+      const bool has_none = tool.parameters == nullptr || tool.parameters->empty();
+      const Json schema = has_none ? no_parameters : plain_schema(*tool.parameters, tool.is_strict, budget);
+      arguments = has_tags ? tag_arguments(schema, budget) : json_value(schema);
     }
-    // A definition is repeated for each parameter that uses it.
-    if ((bytes += dump_json(arguments).size()) > 8 * kMaxSchemaBytes)
-      fail_field("tools", "have schemas that expand to more than {}", format_bytes(8 * kMaxSchemaBytes));
+    budget.spend(arguments);
     tags.push_back(
         {{"type", "tag"},
          {"begin", has_tags ? fmt::format("{}\n<function={}>\n", kCallOpen, tool.name)
@@ -43,8 +42,16 @@ Json call_tags(const AnswerDemands& demands, bool enforces_all) try {
   }
   return tags;
 } catch (const Error& error) {
-  if (error.field() == "tools") throw;
   fail_field("tools", "cannot be enforced: {}", error.what());
+}
+
+Json formatted_answer(const AnswerDemands& demands) try {
+  SchemaBudget budget;
+  if (!demands.regex) return json_value(plain_schema(*demands.schema, demands.is_strict, budget));
+  check_pattern(*demands.regex);
+  return pattern(*demands.regex);
+} catch (const Error& error) {
+  fail_field(demands.field, "cannot be enforced: {}", error.what());
 }
 
 Json only_calls(Json tags) {
@@ -68,23 +75,23 @@ GrammarSource required_call(const AnswerDemands& demands) {
 }  // namespace
 
 std::optional<GrammarSource> answer_grammar(const AnswerDemands& demands) {
-  if (demands.schema != nullptr) check_schema(*demands.schema, demands.field);
-  if (demands.regex) check_pattern(*demands.regex, demands.field);
   if (demands.choice == ToolChoice::kRequired) return required_call(demands);
   const bool may_call = demands.tools != nullptr && demands.choice == ToolChoice::kAuto;
   if (demands.schema != nullptr || demands.regex) {
-    Json answer = demands.regex ? pattern(*demands.regex) : json_value(*demands.schema);
+    Json answer = formatted_answer(demands);
     if (may_call) answer = choice({std::move(answer), only_calls(call_tags(demands, false))});
     return GrammarSource{finish(std::move(answer)), {}, demands.field};
   }
   if (demands.tools == nullptr) return std::nullopt;
-  if (!may_call) return GrammarSource{finish(text_without(kCallOpen)), {}, "tool_choice"};
-  if (std::ranges::none_of(*demands.tools, [](const Json& tool) { return ToolDeclaration(tool).is_strict; }))
+  if (!may_call) return GrammarSource{finish(text_without(kCallOpen)), {}, "tool_choice", true};
+  if (demands.tool_names.empty() &&
+      std::ranges::none_of(*demands.tools, [](const Json& tool) { return ToolDeclaration(tool).is_strict; }))
     return std::nullopt;
   return GrammarSource{
       finish({{"type", "triggered_tags"}, {"triggers", Json::array({kCallOpen})}, {"tags", call_tags(demands, false)}}),
       {},
-      "tools"};
+      "tools",
+      true};
 }
 
 }  // namespace braid

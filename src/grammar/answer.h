@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "base/json_fwd.h"
@@ -18,9 +19,10 @@ enum class ToolChoice { kAuto, kNone, kRequired };
 struct AnswerDemands {
   const Json* tools = nullptr;  // in OpenAI's form, with fit names
   ToolChoice choice = ToolChoice::kAuto;
-  std::string tool_name;  // the only one that may be called, or empty
+  std::set<std::string> tool_names;  // the only ones that may be called, or empty
   CallSyntax syntax = CallSyntax::kJson;
   std::shared_ptr<const Json> schema;
+  bool is_strict = false;  // a schema that cannot be enforced in full is refused
   std::optional<std::string> regex;
   std::string field;  // that gave the schema or the regex
 };

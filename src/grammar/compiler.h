@@ -12,9 +12,10 @@
 namespace braid {
 
 struct GrammarSource {
-  std::string format;    // one of XGrammar's structural tags
-  std::string fallback;  // another, in case that one cannot be compiled; may be empty
-  std::string field;     // of the request, for the message
+  std::string format;          // one of XGrammar's structural tags
+  std::string fallback;        // another, in case that one cannot be compiled; may be empty
+  std::string field;           // of the request, for the message
+  bool starts_freely = false;  // with any text
 };
 
 // Any thread may use it. It costs nothing until the first grammar.

@@ -8,23 +8,22 @@
 
 namespace braid::formats {
 
-inline constexpr std::size_t kMaxSchemaBytes = 512 << 10;  // of all schemas that one request has enforced
-inline constexpr int kMaxSchemaDepth = 64;                 // of its JSON, and of the groups in a pattern
+inline constexpr int kMaxPatternDepth = 64;
 inline constexpr std::size_t kMaxPatternBytes = 16 << 10;
 inline constexpr int kMaxSpaceRun = 16;  // between two tokens of JSON
 
 Json literal(std::string_view text);
 Json sequence(Json elements);
 Json choice(Json elements);
-Json maybe(Json content);
+
 Json any_number_of(Json content);
+Json up_to(std::size_t count, Json content);
 Json text_without(std::string_view excluded, std::optional<int> max_characters = std::nullopt);
 Json pattern(std::string_view regex);
 // With `as_tags`, a string is bare and an object is a list of <parameter> tags.
 Json json_value(const Json& schema, bool as_tags = false);
 
-// Both throw kInvalidArgument beyond the limits.
-void check_pattern(std::string_view regex, std::string_view field);
-void check_schema(const Json& schema, std::string_view field);
+// Throws kInvalidArgument.
+void check_pattern(std::string_view regex);
 
 }  // namespace braid::formats

@@ -26,6 +26,13 @@ void LogMessageImpl(const std::string& /*file*/, int /*line*/, int /*level*/, co
 
 namespace braid {
 
+bool Grammar::allows(const std::string& text) const noexcept try {
+  GrammarCursor cursor(*this);
+  return cursor.accept_text(text) && cursor.may_end();
+} catch (const std::exception&) {
+  return false;
+}
+
 GrammarCursor::GrammarCursor(const Grammar& grammar)
     : utf8_(grammar.utf8), mask_(xgrammar::GetBitmaskSize(grammar.vocab_size)) {
   limit_work(kMaxTokenSeconds);

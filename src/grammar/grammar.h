@@ -20,6 +20,8 @@ struct Grammar {
   std::shared_ptr<const xgrammar::CompiledGrammar> compiled;
   std::shared_ptr<const Utf8Rule> utf8;
   int vocab_size = 0;
+
+  bool allows(const std::string& text) const noexcept;
 };
 
 // Its members throw std::runtime_error if they take too much work, or no token can follow.

@@ -103,40 +103,50 @@ void add_choices(const Json& schema, const SchemaReader& reader, Json& choices) 
   if ((types & kObjectType) != 0) add_typed("object");
 }
 
-Json parameter(const std::string& name, const Json& schema, const SchemaReader& reader) {
+Json parameter(const std::string& name, const Json& schema, const SchemaReader& reader, SchemaBudget& budget) {
   const std::vector<const Json*> alternatives = reader.alternatives(schema);
-  if (alternatives.empty() || !is_tool_name(name))
-    fail(ErrorKind::kInvalidArgument, "the parameter \"{}\" has an unfit name, or a '$ref' that leads nowhere",
-         printable(name));
+  if (!is_tool_name(name)) fail(ErrorKind::kInvalidArgument, "\"{}\" cannot be a parameter's name", printable(name));
+  if (alternatives.empty())
+    fail(ErrorKind::kInvalidArgument, "the parameter \"{}\" has no alternative, or too many", printable(name));
   Json choices = Json::array();
-  for (const Json* alternative : alternatives) add_choices(*alternative, reader, choices);
+  for (const Json* alternative : alternatives) {
+    const std::size_t first = choices.size();
+    add_choices(*alternative, reader, choices);
+    for (std::size_t index = first; index < choices.size(); ++index) budget.spend(choices[index]);
+  }
   return sequence({literal(fmt::format("<parameter={}>\n", name)), choice(std::move(choices)), literal(kValueEnd)});
 }
 
-Json parameters(const Json& object, const SchemaReader& reader) {
+// The required ones come in their order, and the others anywhere, so that a model which starts late loses none.
+Json parameters(const Json& object, const SchemaReader& reader, SchemaBudget& budget) {
   const Json *properties = read_object(object, "properties"), *others = find_member(object, "additionalProperties");
   const bool is_open = others != nullptr ? *others != false : properties == nullptr;
-  if (is_open && (properties == nullptr || properties->empty())) return any_tag_arguments();
-  std::set<Json> required;
-  for (const Json& name : read_list(object, "required")) required.insert(name);
-  Json elements = Json::array({literal("")});
-  if (properties == nullptr) return sequence(std::move(elements));
+  if (properties == nullptr || properties->empty()) return is_open ? any_tag_arguments() : literal("");
+  const std::span<const Json> names = read_list(object, "required");
+  const std::set<Json> required(names.begin(), names.end());
+  Json needed = Json::array(), optional = Json::array();
   for (const auto& [name, schema] : properties->get_ref<const Json::object_t&>()) {
-    Json own = parameter(name, schema, reader);
-    elements.push_back(required.contains(name) ? std::move(own) : maybe(std::move(own)));
+    if (schema != false)
+      (required.contains(name) ? needed : optional).push_back(parameter(name, schema, reader, budget));
+  }
+  const Json gap = optional.empty() ? literal("") : up_to(optional.size(), choice(optional));
+  Json elements = Json::array({gap});
+  for (Json& own : needed) {
+    budget.spend(gap);
+    elements.push_back(std::move(own));
+    elements.push_back(gap);
   }
   return sequence(std::move(elements));
 }
 
 }  // namespace
 
-Json tag_arguments(const Json& schema) {
+Json tag_arguments(const Json& schema, SchemaBudget& budget) {
   const SchemaReader reader(schema);
-  const std::vector<const Json*> objects =
-      find_member(schema, "properties") != nullptr ? std::vector{&schema} : reader.alternatives(schema);
-  if (objects.empty()) fail(ErrorKind::kInvalidArgument, "a '$ref' leads nowhere");
+  const std::vector<const Json*> objects = reader.alternatives(schema);
+  if (objects.empty()) fail(ErrorKind::kInvalidArgument, "the parameters have no alternative, or too many");
   Json choices = Json::array();
-  for (const Json* object : objects) choices.push_back(parameters(*object, reader));
+  for (const Json* object : objects) choices.push_back(parameters(*object, reader, budget));
   return choice(std::move(choices));
 }
 

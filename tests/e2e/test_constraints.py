@@ -25,9 +25,13 @@ SCHEMA = {
         "code": {"type": "string", "pattern": r"^[a-c]\d{2}$"},
         "count": {"anyOf": [{"$ref": "#/$defs/Digit"}, {"type": "null"}]},
         "pairs": {"type": "array", "items": {"$ref": "#/$defs/Pair"}, "maxItems": 2},
-        "flag": {"type": ["boolean", "null"]},
+        "flag": {"type": ["boolean", "null"], "default": {"pattern": "(?=x)"}},
+        "beside": {"$ref": "#/$defs/Digit", "maximum": 2},
+        "either": {"type": "integer", "minimum": -20, "maximum": 20, "anyOf": [{"minimum": 18}, {"maximum": -18}]},
+        "both": {"allOf": [{"$ref": "#/$defs/Pair"}, {"required": ["x"], "properties": {"y": {"minimum": 8}}}]},
+        "bare": {"type": "object", "required": ["z"], "additionalProperties": {"type": "null"}, "maxProperties": 1},
     },
-    "required": ["unit", "name", "code", "count", "pairs"],
+    "required": ["unit", "name", "code", "count", "pairs", "beside", "either", "both", "bare"],
     "additionalProperties": False,
 }
 FORMAT = {"type": "json_schema", "json_schema": {"name": "x", "strict": True, "schema": SCHEMA}}
@@ -162,7 +166,10 @@ def nest(depth):
         ({"$ref": "#/nowhere"}, "nowhere"),
         ({"$ref": "#"}, "cannot be enforced"),
         ("text", "object"),
-        (nest(70), "64 levels"),
+        (nest(40), "32 levels"),
+        ({"not": {"const": 7}}, "'not'"),
+        ({"allOf": [{"type": "string"}, {"type": "null"}]}, "no value fits"),
+        ({"$defs": {"a": {"allOf": [{"$ref": "#/$defs/a"}] * 2}}, "$ref": "#/$defs/a"}, "32 levels"),
         ({"enum": [f"value {number}" for number in range(50_000)]}, "512"),
         ({"type": "string", "pattern": "(" * 100 + ")" * 100}, "64 groups"),
     ],
@@ -173,7 +180,7 @@ def test_an_unfit_schema_gets_a_400_before_any_stream(serve_script, schema, word
     body = {
         "messages": user("Hi"),
         "stream": True,
-        "response_format": {"type": "json_schema", "json_schema": {"schema": schema}},
+        "response_format": {"type": "json_schema", "json_schema": {"schema": schema, "strict": True}},
     }
     response = server.request("POST", CHAT, body)
     assert response.status == 400, response.data
@@ -188,3 +195,31 @@ def test_a_pattern_that_would_stall_the_batch_fails_alone(serve_script):
     )
     assert response.status >= 400 and b"takes too long" in response.data
     assert chat(server, "Hi", regex="a")[1] == "a"
+
+
+def test_schemas_that_multiply_are_refused_before_they_are_expanded(serve_script):
+    properties = {f"p{number}": {"$ref": "#/$defs/e"} for number in range(1000)}
+    schema = {"$defs": {"e": {"enum": list(range(1000))}}, "properties": properties}
+    tools = [{"type": "function", "function": {"name": "f", "strict": True, "parameters": schema}}]
+    response = serve_script(loop_script()).request("POST", CHAT, {"messages": user("Hi"), "tools": tools})
+    assert (response.status, b"expand to more than" in response.data) == (400, True)
+
+
+def test_a_required_call_loses_no_optional_argument_to_its_order(serve_script):
+    server = serve_script({"": "Go on.\n</think>\n\n" + tag_call("f", {"b": 2, "a": 1})})
+    schema = {"properties": {"a": {"type": "integer"}, "b": {"type": "integer"}}, "required": ["b"]}
+    tools = [{"type": "function", "function": {"name": "f", "parameters": schema}}]
+    assert chat(server, "Hi", tools=tools, tool_choice="required")[2] == [["f", '{"b": 2, "a": 1}']]
+
+
+def test_a_call_in_the_reasoning_must_fit_a_strict_schema(serve_script):
+    server = serve_script({"": "Go on.\n" + tag_call("f", {"a": "word"})})
+    for kind, count in (("string", 1), ("integer", 0)):
+        function = {"name": "f", "strict": True, "parameters": {"properties": {"a": {"type": kind}}}}
+        assert len(chat(server, "Hi", tools=[{"type": "function", "function": function}])[2]) == count
+
+
+def test_allowed_tools_narrow_the_choice(wild):
+    allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": TOOLS[1:]}}
+    choices = wild(tools=STRICT + TOOLS, tool_choice=allowed)
+    assert {call["function"]["name"] for choice in choices for call in choice["message"]["tool_calls"]} == {"clock"}

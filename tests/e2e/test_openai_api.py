@@ -127,6 +127,8 @@ BAD_REQUESTS = [
     (CHAT, {"reasoning_effort": "extreme"}, "reasoning_effort"),
     (CHAT, {"enable_thinking": "false"}, "enable_thinking"),
     (CHAT, {"thinking_budget": -2}, "thinking_budget"),
+    (CHAT, {"continue_final_message": True, "regex": "a"}, "regex"),
+    (CHAT, {"chat_template": "a"}, "chat_template"),
     (CHAT, {"tool_choice": "required"}, "tool_choice"),
     (CHAT, {"tools": [{"function": {"name": "f"}}], "tool_choice": {"function": {"name": "g"}}}, "tool_choice"),
     (CHAT, {"tools": [{"function": {"name": "a>b"}}]}, "tools[0]"),

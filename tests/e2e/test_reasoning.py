@@ -16,6 +16,8 @@ def test_the_split_follows_the_end_of_the_prompt(serve_script, template):
     for switch, expected in ((True, thinking), (False, plain)):
         assert chat(server, "Hi", enable_thinking=switch) == expected
         assert chat(server, "Hi", chat_template_kwargs={"enable_thinking": switch}) == expected
+    assert chat(server, "Hi", thinking={"type": "disabled"}) == plain
+    assert chat(server, "Hi", enable_thinking=True, include_reasoning=False) == ("", *thinking[1:])
     assert chat(server, "Hi", enable_thinking=True, max_tokens=2) == ("Nothing to", "", [], "length")
 
 

@@ -55,7 +55,7 @@ def test_the_cache_flags_size_the_cache(start_server, model_with):
     def context(*flags):
         return start_server(model_with(), *flags).post("/tokenize", prompt="a")["max_model_len"]
 
-    assert 512 <= context("--cb-num-blocks", 2) < 768
+    assert 512 <= context("--cb-num-blocks", 2) == context("--cb-num-blocks", 32, "--cb-block-size", 16) < 768
     assert context("--cb-max-memory-percent", 0.00005) < context("--cb-max-memory-percent", 0.5) == 100_000
 
 

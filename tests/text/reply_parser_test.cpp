@@ -149,6 +149,12 @@ TEST(ReplyParser, JsonCallsComeInSeveralShapes) {
   EXPECT_EQ(parse(json_call("{\"name\": \"f\", \"arguments\": {\"s\": \"a\nb\"}}"), kJson), R"(f{"s": "a\nb"};)");
 }
 
+TEST(ReplyParser, ArgumentsAreOneValidObjectOrTheCallIsBroken) {
+  EXPECT_EQ(parse(call(value("s", "a") + value("i", "1") + value("s", "b"))), R"(f{"s": "a", "i": 1};)");
+  const std::string arguments = R"({"s": "long enough to be streamed", i: 3,})";
+  EXPECT_EQ(parse(json_call(R"({"name": "f", "arguments": )" + arguments + "}"), kJson), "f" + arguments + " broken");
+}
+
 TEST(ReplyParser, ACallThatIsCutOffIsNotClosed) {
   for (const CallSyntax syntax : {CallSyntax::kTags, CallSyntax::kJson}) {
     const std::string text = syntax == CallSyntax::kTags

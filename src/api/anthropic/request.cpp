@@ -1,5 +1,6 @@
 // /v1/messages, as a chat completion.
 #include "api/anthropic.h"
+#include "api/fields.h"
 #include "api/foreign_chat.h"
 #include "base/ascii.h"
 #include "base/error.h"
@@ -60,8 +61,11 @@ void add_user(const Json& message, const std::string& within, Json& messages) {
   bool only_reminds = true;
   for_each_block(message, "content", within, [&](const Json& block, const std::string& type, const std::string& field) {
     if (type == "tool_result") return messages.push_back(read_result(block, field));
-    if (type != "text") refuse_block(type, field);
-    const std::string& text = required_text(block, "text", field);
+    const Json* source = type == "document" ? read_object(block, "source", field) : nullptr;
+    const bool is_plain_document = source != nullptr && read_text(*source, "type", field + ".source") == "text";
+    if (type != "text" && !is_plain_document) refuse_block(type, field);
+    const std::string text = is_plain_document ? required_text(*source, "data", field + ".source") + "\n\n"
+                                               : required_text(block, "text", field);
     only_reminds &= trimmed(text).starts_with("<system-reminder>");
     parts.push_back(text_part(text));
   });
@@ -85,7 +89,7 @@ void add_assistant(const Json& message, const std::string& within, Json& message
       const Json* input = read_object(block, "input", field);
       turn["tool_calls"].push_back(function_call(required_text(block, "id", field), required_text(block, "name", field),
                                                  input == nullptr ? Json() : *input));
-    } else if (type != "redacted_thinking") {
+    } else if (type != "redacted_thinking" && type != "server_tool_use" && !type.ends_with("_tool_result")) {
       refuse_block(type, field);
     }
   });
@@ -149,22 +153,13 @@ void translate_tool_choice(const Json& choice, Json& fields) {
   fields["parallel_tool_calls"] = !read_flag(choice, "disable_parallel_tool_use", "tool_choice").value_or(false);
 }
 
-void translate_thinking(const Json& thinking, Json& fields) {
-  const std::string& type = required_text(thinking, "type", "thinking");
-  if (type != "enabled" && type != "adaptive" && type != "disabled")
-    fail_field("thinking.type", "must be enabled, adaptive or disabled, found \"{}\"", printable(type));
-  fields["enable_thinking"] = type != "disabled";
-  if (const auto budget = read_integer(thinking, "budget_tokens", "thinking")) fields["thinking_budget"] = *budget;
-}
-
 }  // namespace
 
 void translate_messages(Json& body) {
   Json fields{{"messages", read_messages(body)}, {"tools", read_tools(body)}};
   continue_answer(fields);
   if (const Json* choice = read_object(body, "tool_choice")) translate_tool_choice(*choice, fields);
-  if (const Json* thinking = read_object(body, "thinking")) translate_thinking(*thinking, fields);
-  if (const Json* stops = find_member(body, "stop_sequences")) fields["stop"] = *stops;
+  if (const auto stops = read_stop_strings(body, "stop_sequences")) fields["stop"] = *stops;
   if (const Json* format = read_object(body, "output_format")) fields["response_format"] = *format;
   if (const Json* config = read_object(body, "output_config")) {
     if (const Json* format = read_object(*config, "format", "output_config")) fields["response_format"] = *format;

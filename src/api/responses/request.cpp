@@ -138,6 +138,8 @@ void refuse_state(const Json& body) {
 
 Generation read_response_request(Json& body, const Context& context) {
   refuse_state(body);
+  if (read_integer(body, "top_logprobs").value_or(0) != 0)
+    fail_field("top_logprobs", "is supported only on chat completions");
   const auto tools = std::make_shared<ResponseTools>(body);
   std::unique_ptr<ReplyFormat> format = make_response_reply(body, context.model, tools);
   body["messages"] = read_input(body, *tools);

@@ -42,7 +42,7 @@ void add_needless_options(CLI::App& app) {
   };
   using Needless = std::initializer_list<std::pair<std::string, const char*>>;
   for (const auto& [flag, reason] : Needless{{"--attn-implementation", "it has its own kernels"},
-                                             {"--cb-block-size", "the model's shape sets the size of a block"},
+
                                              {"--api-server-count", "one process serves all connections"}}) {
     Section{app, ""}.option(flag, "", "", remark(flag, reason));
   }
@@ -60,12 +60,18 @@ void add_needless_options(CLI::App& app) {
 }
 
 void add_transformers_options(CLI::App& app, api::ModelHost::Options& models) {
-  constexpr std::int64_t kBlockTokens = 256;  // transformers' default
+  const auto block_tokens = std::make_shared<std::int64_t>(256);  // transformers' default
   const Section other{app, "Other flags of transformers serve"};
   other.option("--cb-max-batch-tokens", "N", "The same as --max-batch-tokens",
                number<int>(models.load.max_batch_tokens, 1));
-  other.option("--cb-num-blocks", "N", fmt::format("Size the cache for N blocks of {} tokens", kBlockTokens),
-               [&](const auto& text) { models.serving.cache_tokens = kBlockTokens * parse_number<int>(text, 1); });
+  Section{app, ""}.option("--cb-block-size", "", "", [block_tokens](const std::string& text) {
+    *block_tokens = parse_number<int>(text, 1);
+    log(LogLevel::kWarning, "braid has no need of --cb-block-size: it is only the unit of --cb-num-blocks");
+  });
+  other.option("--cb-num-blocks", "N", fmt::format("Size the cache for N blocks of {} tokens", *block_tokens),
+               [&, block_tokens](const auto& text) {
+                 models.serving.cache_tokens = *block_tokens * parse_number<int>(text, 1);
+               });
   other.option("--cb-max-memory-percent", "X", "Give the cache this fraction of the free memory",
                [&](const auto& text) {
                  models.serving.cache_fraction = parse_number<double>(text);

@@ -103,7 +103,11 @@ void add_chat_options(CLI::App& app, ServingOptions& serving, api::ApiSettings& 
     serving.chat_template = text;
   });
   chat.option("--chat-template-kwargs", "JSON", "Variables for the template, unless a request gives them",
-              [&](const auto& text) { add_variables(serving, api::parse_object(text)); });
+              [&](const auto& text) {
+                const Json variables = api::parse_object(text);
+                add_variables(serving, variables);
+                settings.thinking_budget = read_integer(variables, "thinking_budget");
+              });
   chat.option("--reasoning", "MODE", "on, off or auto (the default: as the template has it)", [&](const auto& text) {
     const auto thinks = choose<std::optional<bool>>(text, {{"on", true}, {"off", false}, {"auto", std::nullopt}});
     if (thinks) add_variables(serving, {{"enable_thinking", *thinks}});

@@ -15,7 +15,7 @@ class CallBody {
     kMore,    // never once the text has ended
     kNoCall,  // it has given no piece, and taken no text
     kWhole,
-    kBroken,  // its arguments are left open
+    kBroken,  // its arguments are no JSON
   };
 
   virtual ~CallBody() = default;

@@ -1,6 +1,7 @@
 // Finds the tool calls in an answer, as it arrives.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -13,6 +14,7 @@ struct CallRules {
   CallSyntax syntax = CallSyntax::kJson;
   bool allows_several = true;
   bool may_follow_text = true;
+  std::function<bool(const std::string&)> allows_draft;  // calls that were written in the reasoning; may be empty
 };
 
 // What is no call is text. The white space around a call is dropped, unless it parts two texts.

@@ -47,6 +47,7 @@ Pieces DraftCalls::promote(const CallRules& rules) {
     return piece.kind == PieceKind::kText || (piece.kind == PieceKind::kCall && !rules.tools->contains(piece.text));
   };
   if (parser.has_broken_call() || std::ranges::any_of(pieces, is_unfit)) return {};
+  if (!pieces.empty() && rules.allows_draft && !rules.allows_draft(std::string(trimmed(held_)))) return {};
   release();
   return pieces;
 }

@@ -57,14 +57,15 @@ class JsonCall final : public CallBody {
       if (const std::optional<Status> status = read_held(text, ending, pieces)) return *status;
     }
     if (scanner_.status() == ObjectScanner::Status::kOpen) text.remove_prefix(scanner_.scan(text, json_));
-    add_piece(pieces, PieceKind::kArguments, std::exchange(json_, {}));
+    add_piece(pieces, PieceKind::kArguments, std::string_view(json_).substr(std::exchange(sent_bytes_, json_.size())));
     if (scanner_.status() != ObjectScanner::Status::kClosed) {
       const bool may_go_on = scanner_.status() == ObjectScanner::Status::kOpen && ending == Ending::kNone;
       return may_go_on ? Status::kMore : Status::kBroken;
     }
     Lookahead ahead(text);
     if (ahead.skip_space().take("}")) text = ahead.rest();
-    return ahead.is_starved() && ending == Ending::kNone ? Status::kMore : Status::kWhole;
+    if (ahead.is_starved() && ending == Ending::kNone) return Status::kMore;
+    return try_parse_json(json_) ? Status::kWhole : Status::kBroken;
   }
 
  private:
@@ -133,7 +134,8 @@ class JsonCall final : public CallBody {
   std::size_t scanned_bytes_ = 0;  // of the text, while none of it is taken
   std::size_t held_bytes_ = 0;     // of the arguments, after those
   ObjectScanner scanner_;
-  std::string json_;  // what has not been sent
+  std::string json_;
+  std::size_t sent_bytes_ = 0;  // of it
 };
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
+#include <ranges>
 
 #include "base/json.h"
 
@@ -53,26 +55,28 @@ unsigned own_types(const Json& schema) {
   return nullable != nullptr && *nullable == true ? types | kNullType : types;
 }
 
-SchemaReader::SchemaReader(const Json& root) : root_(root) {
-  for (const std::string key : {"$defs", "definitions"}) {
-    const Json* table = find_member(root, key);
-    if (table == nullptr || !table->is_object()) continue;
-    for (const auto& [name, schema] : table->get_ref<const Json::object_t&>())
-      definitions_.emplace_back(std::string("#/").append(key).append("/").append(name), &schema);
-  }
-  std::ranges::sort(definitions_);
-}
-
 const Json* SchemaReader::follow(std::string_view reference) const {
-  const auto found = std::ranges::lower_bound(definitions_, reference, {},
-                                              [](const auto& entry) { return std::string_view(entry.first); });
-  if (found != definitions_.end() && found->first == reference) return found->second;
-  if (!reference.starts_with('#')) return nullptr;
-  try {
-    return &root_.at(Json::json_pointer(std::string(reference.substr(1))));
-  } catch (const Json::exception&) {
-    return nullptr;
+  if (reference != "#" && !reference.starts_with("#/")) return nullptr;
+  const Json* place = &root_;
+  for (const auto step : std::views::split(reference, '/') | std::views::drop(1)) {
+    std::string name(step.begin(), step.end());
+    for (std::size_t at = name.find('~'); at != std::string::npos; at = name.find('~', at + 1))
+      name.replace(at, 2, name[at + 1] == '1' ? "/" : "~");
+    if (std::size_t index = 0; place->is_array()) {
+      if (std::from_chars(name.data(), name.data() + name.size(), index).ec != std::errc() || index >= place->size())
+        return nullptr;
+      place = &(*place)[index];
+      continue;
+    }
+    const auto [index, is_new] = indexes_.try_emplace(place);
+    if (is_new && place->is_object()) {
+      for (const auto& [key, member] : place->get_ref<const Json::object_t&>()) index->second.emplace(key, &member);
+    }
+    const auto found = index->second.find(name);
+    if (found == index->second.end()) return nullptr;
+    place = found->second;
   }
+  return place;
 }
 
 std::vector<const Json*> SchemaReader::alternatives(const Json& schema) const {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <string_view>
-#include <utility>
+#include <unordered_map>
 #include <vector>
 
 #include "base/json_fwd.h"
@@ -25,7 +25,7 @@ unsigned type_of_value(const Json& value);
 // Follows `$ref` within `root`, and `anyOf`, `oneOf` and `allOf`.
 class SchemaReader {
  public:
-  explicit SchemaReader(const Json& root);
+  explicit SchemaReader(const Json& root) : root_(root) {}
 
   // The schemas that `schema` leads to, and that lead no further. Empty if they are too many, or one is missing.
   std::vector<const Json*> alternatives(const Json& schema) const;
@@ -36,8 +36,10 @@ class SchemaReader {
   const Json* follow(std::string_view reference) const;
 
  private:
+  using Members = std::unordered_map<std::string_view, const Json*>;
+
   const Json& root_;
-  std::vector<std::pair<std::string, const Json*>> definitions_;  // sorted by their references
+  mutable std::unordered_map<const Json*, Members> indexes_;  // of the objects that references have passed through
 };
 
 // What its own `type`, `enum` or `const` allow.

@@ -62,8 +62,8 @@ class TagCall final : public CallBody {
   void begin(Next next, Pieces& pieces) {
     stage_ = next.key.empty() ? Stage::kDone : Stage::kValueStart;
     if (next.key.empty()) return add_piece(pieces, PieceKind::kArguments, "}");
-    add_piece(pieces, PieceKind::kArguments, (keys_.empty() ? "\"" : ", \"") + escape_json(next.key) + "\": ");
-    keys_.emplace(next.key);
+    is_repeated_ = !keys_.emplace(next.key).second;
+    add_value(pieces, (keys_.size() == 1 ? "\"" : ", \"") + escape_json(next.key) + "\": ");
     const auto found = tool_->parameter_types.find(next.key);
     types_ = found == tool_->parameter_types.end() ? kAnyType : found->second;
     value_.clear();
@@ -86,7 +86,7 @@ class TagCall final : public CallBody {
       extend(text.substr(0, at), pieces);
       text = next ? ahead.rest() : ending == Ending::kNone ? text.substr(at) : "";
       if (!next) return false;
-      add_piece(pieces, PieceKind::kArguments, is_streaming_ ? "\"" : argument_json(value_, types_));
+      add_value(pieces, is_streaming_ ? "\"" : argument_json(value_, types_));
       begin(*next, pieces);
       return true;
     }
@@ -115,9 +115,14 @@ class TagCall final : public CallBody {
   void extend(std::string_view text, Pieces& pieces) {
     value_ += text;
     if (!is_streaming_ && (value_.empty() || !is_surely_string(value_, types_))) return;
-    add_piece(pieces, PieceKind::kArguments, (is_streaming_ ? "" : "\"") + escape_json(value_));
+    add_value(pieces, (is_streaming_ ? "" : "\"") + escape_json(value_));
     is_streaming_ = true;
     value_.clear();
+  }
+
+  // Of two values for one key, the first has already left.
+  void add_value(Pieces& pieces, std::string_view json) const {
+    if (!is_repeated_) add_piece(pieces, PieceKind::kArguments, json);
   }
 
   const Toolset& tools_;
@@ -128,6 +133,7 @@ class TagCall final : public CallBody {
   unsigned types_ = kAnyType;
   std::string value_;  // what has not been sent
   bool is_streaming_ = false;
+  bool is_repeated_ = false;
 };
 
 }  // namespace
