@@ -14,6 +14,8 @@ namespace {
 
 using namespace formats;
 
+constexpr std::string_view kSeparatorPattern = R"(\n?\n?)";
+
 // `enforces_all` applies the schemas of tools that are not strict too.
 Json call_tags(const AnswerDemands& demands, bool enforces_all) try {
   const bool has_tags = demands.syntax == CallSyntax::kTags;
@@ -59,7 +61,7 @@ Json only_calls(Json tags) {
 }
 
 std::string finish(Json answer) {
-  return dump_json({{"type", "structural_tag"}, {"format", sequence({pattern("\n?\n?"), std::move(answer)})}});
+  return dump_json({{"type", "structural_tag"}, {"format", sequence({pattern(kSeparatorPattern), std::move(answer)})}});
 }
 
 // The schema of a tool that is not strict helps the model, but never fails a request.
@@ -80,7 +82,11 @@ std::optional<GrammarSource> answer_grammar(const AnswerDemands& demands) {
   if (demands.schema != nullptr || demands.regex) {
     Json answer = formatted_answer(demands);
     if (may_call) answer = choice({std::move(answer), only_calls(call_tags(demands, false))});
-    return GrammarSource{finish(std::move(answer)), {}, demands.field};
+    if (may_call || !demands.regex) return GrammarSource{finish(std::move(answer)), {}, demands.field};
+    // As the root rule, a pattern has nothing after it, so no token is left to be tried at each step.
+    return GrammarSource{
+        fmt::format("root ::= Regex({})", dump_json(fmt::format("{}(?:{})", kSeparatorPattern, *demands.regex))),
+        finish(std::move(answer)), demands.field};
   }
   if (demands.tools == nullptr) return std::nullopt;
   if (!may_call) return GrammarSource{finish(text_without(kCallOpen)), {}, "tool_choice", true};

@@ -78,7 +78,9 @@ struct GrammarCompiler::State {
     });
     try {
       limit_work(kMaxCompileSeconds);
-      Grammar grammar{std::make_shared<const xgrammar::CompiledGrammar>(compiler->CompileStructuralTag(source.format)),
+      Grammar grammar{std::make_shared<const xgrammar::CompiledGrammar>(
+                          source.format.starts_with('{') ? compiler->CompileStructuralTag(source.format)
+                                                         : compiler->CompileGrammar(source.format)),
                       utf8, vocab_size};
       check_start(grammar);
       return grammar;

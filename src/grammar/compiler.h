@@ -12,7 +12,7 @@
 namespace braid {
 
 struct GrammarSource {
-  std::string format;          // one of XGrammar's structural tags
+  std::string format;          // one of XGrammar's structural tags, or its EBNF
   std::string fallback;        // another, in case that one cannot be compiled; may be empty
   std::string field;           // of the request, for the message
   bool starts_freely = false;  // with any text

@@ -93,6 +93,7 @@ class Rewriter {
     gather(schema, flat, depth);
     distribute(flat);
     declare_required(flat);
+    if (flat.contains("minItems") && !flat.contains("items")) flat["items"] = true;
     for (auto& [key, value] : flat.get_ref<Json::object_t&>()) {
       if (key == "pattern" && value.is_string()) formats::check_pattern(value.get<std::string>());
       if (kOfSchemas.contains(key)) value = rewrite(value, depth + 1);

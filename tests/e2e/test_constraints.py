@@ -223,3 +223,8 @@ def test_allowed_tools_narrow_the_choice(wild):
     allowed = {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": TOOLS[1:]}}
     choices = wild(tools=STRICT + TOOLS, tool_choice=allowed)
     assert {call["function"]["name"] for choice in choices for call in choice["message"]["tool_calls"]} == {"clock"}
+
+
+def test_a_list_may_have_a_length_and_no_item_type(serve_script):
+    server = serve_script({"": "Well.\n</think>\n\n[true, 2]"})
+    assert chat(server, "Hi", structured_outputs={"json": {"type": "array", "minItems": 2}})[1] == "[true, 2]"
