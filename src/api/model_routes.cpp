@@ -31,7 +31,7 @@ class LoadExchange final : public Exchange {
   }
 
   std::string poll() override {
-    const std::string first = was_loaded_ || std::exchange(has_begun_, true) ? "" : keep_alive();
+    std::string first = was_loaded_ || std::exchange(has_begun_, true) ? "" : keep_alive();
     if (!claim_->loading().is_ready() || std::exchange(is_finished_, true)) return first;
     try {
       return first + data_event({{"status", "ready"}, {"model", claim_->model().name}, {"cached", was_loaded_}});

@@ -117,8 +117,7 @@ struct GrammarCompiler::State {
 
 GrammarCompiler::GrammarCompiler(Tokenizer tokenizer, int vocab_size, std::vector<TokenId> eos_tokens) {
   std::erase_if(eos_tokens, [&](TokenId token) { return token >= vocab_size; });
-  state_.reset(new State{std::move(tokenizer), vocab_size,
-                         std::move(eos_tokens)});  // NOLINT(modernize-make-shared): an aggregate
+  state_ = std::make_shared<State>(std::move(tokenizer), vocab_size, std::move(eos_tokens));
 }
 
 std::shared_ptr<Pending<Grammar>> GrammarCompiler::compile(GrammarSource source) const {

@@ -185,8 +185,8 @@ class Rewriter {
 
 void SchemaBudget::spend(const Json& made) {
   constexpr std::size_t kNodeBytes = 32;
-  if ((bytes_ += kNodeBytes + dump_json(made).size()) > kMaxExpandedBytes)
-    refuse("the schemas expand to more than {}", format_bytes(kMaxExpandedBytes));
+  bytes_ += kNodeBytes + dump_json(made).size();
+  if (bytes_ > kMaxExpandedBytes) refuse("the schemas expand to more than {}", format_bytes(kMaxExpandedBytes));
 }
 
 Json plain_schema(const Json& schema, bool is_strict, SchemaBudget& budget) {

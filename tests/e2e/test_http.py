@@ -26,7 +26,8 @@ def server(start_server, copy_model):
 
 def post_bytes(body, extra=""):
     data = json.dumps(body)
-    return f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\n{extra}Content-Length: {len(data)}\r\n\r\n{data}".encode()
+    head = f"POST /v1/completions HTTP/1.1\r\nHost: localhost\r\n{extra}Content-Length: {len(data)}"
+    return f"{head}\r\n\r\n{data}".encode()
 
 
 def connect(server, data):

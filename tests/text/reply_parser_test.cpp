@@ -1,5 +1,6 @@
 #include "text/reply/reply_parser.h"
 
+#include <fmt/core.h>
 #include <gtest/gtest.h>
 
 #include <array>
@@ -105,7 +106,7 @@ TEST(ReplyParser, ValuesAreTypedByTheSchema) {
       {"l", "3", "3"},
       {"unknown", "007", "\"007\""}};
   for (const auto& [key, text, json] : cases)
-    EXPECT_EQ(parse(call(value(key, text))), "f{\"" + key + "\": " + json + "};");
+    EXPECT_EQ(parse(call(value(key, text))), fmt::format(R"(f{{"{}": {}}};)", key, json));
 }
 
 TEST(ReplyParser, AValueKeepsItsWhiteSpaceAndHasNoEscapes) {

@@ -27,6 +27,7 @@ class DecisionReply final : public ReplyFormat {
     for (const Part& choice : choices) {
       const Asked& asked = asked_[choice.index];
       std::vector<double> logits;
+      logits.reserve(asked.labels.size());
       for (const TokenId label : asked.labels)
         logits.push_back(std::ranges::find(choice.logprobs.front().top, label, &Candidate::token)->logprob);
       answers[asked.name] = asked.question.answer(logits);

@@ -39,7 +39,7 @@ std::string from_python(std::string_view text) {
 // The model's own spelling is kept where it can be, so that a number loses no digit.
 std::optional<std::string> typed_json(std::string_view text, unsigned types) {
   if (text.empty() || !contains("{[-0123456789tfnTFN\"", text.substr(0, 1))) return std::nullopt;
-  const std::string json = from_python(text);
+  std::string json = from_python(text);
   const std::optional<Json> value = try_parse_json(json);
   if (!value) return std::nullopt;
   if (value->is_string()) return types & kStringType ? std::nullopt : typed_json(value->get<std::string>(), types);
