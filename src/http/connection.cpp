@@ -31,8 +31,6 @@ constexpr double kLeastBytesPerSecond = 16 * kKiB;
 // A client may rest between requests, or leave a reply unread, for so many timeouts.
 constexpr int kRestTimeouts = 10;
 constexpr auto kKeepAlive = 1s;
-// A whole reply that takes longer starts with white space, which JSON allows, so that no client or proxy gives up.
-constexpr auto kPadAfter = 30s;
 // After a refusal, what the client still sends is dropped for so long. Closing at once could erase the refusal.
 constexpr auto kLinger = 5s;
 
@@ -270,7 +268,8 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
     }
     exchange_ = std::move(std::get<std::unique_ptr<api::Exchange>>(outcome));
     if (exchange_->streams()) begin_stream("text/event-stream; charset=utf-8");
-    await_silence(Clock::now() + (exchange_->streams() ? kKeepAlive : kPadAfter));
+    // A slow whole reply starts with white space, which JSON allows, so that no client or proxy gives up.
+    await_silence(Clock::now() + (exchange_->streams() ? kKeepAlive : timeouts(1)));
     pump();
   }
 

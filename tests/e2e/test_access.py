@@ -137,3 +137,14 @@ def test_prompts_are_logged_only_on_demand(start_server, models):
         server.post(CHAT, messages=user("my private words\n"), max_tokens=1)
         server.wait_for_log("POST /v1/chat")
         assert ("private" in server.log.read_text()) == is_logged
+
+
+def test_a_slow_whole_reply_is_not_silent_and_cannot_fail_unnoticed(start_server, model_with):
+    server = start_server(model_with(), "--threads", 1, "--max-batch-tokens", 1, "--client-timeout", 0.5)
+    with streaming(server, "/v1/completions", {"prompt": "a b " * 24_000}) as response:
+        assert (response.status, response.read(2)) == (200, b"  ")
+        server.process.terminate()
+        with pytest.raises(http.client.IncompleteRead) as cut:
+            response.read()
+    assert "stopping" in json.loads(cut.value.partial)["error"]["message"]
+    assert server.process.wait(30) == 0

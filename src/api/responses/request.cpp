@@ -102,7 +102,8 @@ class InputReader {
   void add_call(const Json& item, bool is_custom, const std::string& field) {
     const std::string name =
         tools_.function_of(read_text(item, "namespace", field).value_or(""), required_text(item, "name", field));
-    Json arguments = is_custom ? Json{{"input", required_text(item, "input", field)}} : item.value("arguments", Json());
+    Json arguments = item.value("arguments", Json());
+    if (is_custom) arguments = Json::object({{"input", required_text(item, "input", field)}});
     turn({})["tool_calls"].push_back(
         function_call(read_text(item, "call_id", field).value_or(""), name, std::move(arguments)));
   }
