@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -48,23 +49,29 @@ class LogSoftmax {
   double log_sum_;
 };
 
-// Returns how many tokens are left.
+// Returns how many tokens are left. A mask's bits are a coin toss, so whole words take no branch for each.
 int apply_mask(std::span<const std::uint32_t> mask, std::span<float> logits) {
-  constexpr std::size_t kWordBits = 32;
-  int allowed = static_cast<int>(logits.size());
-  for (std::size_t first = 0; first < logits.size(); first += kWordBits) {
-    const std::uint32_t word = mask[first / kWordBits];
-    const std::size_t count = std::min(kWordBits, logits.size() - first);
-    if (word == 0 && count == kWordBits) {
-      std::fill_n(&logits[first], kWordBits, kMaskedLogit);
-      allowed -= kWordBits;
-      continue;
+  constexpr std::size_t kWordBits = 32, kLanes = 4;
+  using Floats = float __attribute__((vector_size(kLanes * sizeof(float))));
+  using Words = std::uint32_t __attribute__((vector_size(kLanes * sizeof(std::uint32_t))));
+  int allowed = 0;
+  std::size_t token = 0;
+  for (; token + kWordBits <= logits.size(); token += kWordBits) {
+    const std::uint32_t word = mask[token / kWordBits];
+    allowed += std::popcount(word);
+    if (~word == 0) continue;
+    Words bits{1, 2, 4, 8};
+    for (std::size_t first = token; first < token + kWordBits; first += kLanes, bits <<= kLanes) {
+      Floats values;
+      std::memcpy(&values, &logits[first], sizeof values);
+      values = (word & bits) != 0 ? values : Floats{} + kMaskedLogit;
+      std::memcpy(&logits[first], &values, sizeof values);
     }
-    for (std::uint32_t banned = ~word; banned != 0 && std::cmp_less(std::countr_zero(banned), count);
-         banned &= banned - 1) {
-      logits[first + std::countr_zero(banned)] = kMaskedLogit;
-      --allowed;
-    }
+  }
+  for (; token < logits.size(); ++token) {
+    const bool is_allowed = (mask[token / kWordBits] >> token % kWordBits & 1) != 0;
+    allowed += is_allowed ? 1 : 0;
+    if (!is_allowed) logits[token] = kMaskedLogit;
   }
   return allowed;
 }
