@@ -1,12 +1,12 @@
 #include "grammar/plain_schema.h"
 
-#include <map>
 #include <set>
 
 #include "base/error.h"
 #include "base/json.h"
 #include "base/json_fields.h"
 #include "base/numbers.h"
+#include "grammar/definitions.h"
 #include "grammar/formats.h"
 #include "text/reply/schema.h"
 
@@ -55,11 +55,7 @@ class Rewriter {
       : root_(root), reader_(root), is_strict_(is_strict), budget_(budget) {}
 
   Json run() {
-    Json result = rewrite(root_, 1), definitions = Json::object();
-    for (std::size_t index = 0; index < targets_.size(); ++index)
-      definitions.get_ref<Json::object_t&>().emplace_back(fmt::format("d{}", index), rewrite(*targets_[index], 1));
-    if (!definitions.empty()) result["$defs"] = std::move(definitions);
-    return result;
+    return definitions_.attach_to(rewrite(root_, 1), [this](const Json& target) { return rewrite(target, 1); });
   }
 
  private:
@@ -84,10 +80,9 @@ class Rewriter {
     if (schema.is_boolean()) return schema;
     if (!schema.is_object()) refuse("a schema must be an object, found {}", describe(schema));
     if (const Json* target = bare_reference(schema)) {
-      const auto [place, is_new] = places_.emplace(target, targets_.size());
-      if (is_new) targets_.push_back(target);
-      if (targets_.size() > kMaxDefinitions) refuse("a schema may use {} definitions", kMaxDefinitions);
-      return {{"$ref", fmt::format("#/$defs/d{}", place->second)}};
+      const std::string reference = definitions_.refer_to(*target);
+      if (definitions_.size() > kMaxDefinitions) refuse("a schema may use {} definitions", kMaxDefinitions);
+      return {{"$ref", reference}};
     }
     Json flat = Json::object();
     gather(schema, flat, depth);
@@ -177,8 +172,7 @@ class Rewriter {
   SchemaReader reader_;
   bool is_strict_;
   SchemaBudget& budget_;
-  std::vector<const Json*> targets_;
-  std::map<const Json*, std::size_t> places_;
+  Definitions definitions_;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/json_fields.h"
+#include "grammar/definitions.h"
 #include "grammar/formats.h"
 #include "text/reply/schema.h"
 #include "text/reply/toolset.h"
@@ -18,40 +19,24 @@ constexpr std::string_view kValueClose = "</parameter>", kValueEnd = "</paramete
 
 constexpr int kOneLineCharacters = 256;
 
-// A value's schema is compiled alone, so what it refers to travels with it, under `$defs`.
-class Bundler {
- public:
-  explicit Bundler(const SchemaReader& reader) : reader_(reader) {}
+void redirect(Json& value, const SchemaReader& reader, Definitions& definitions) {
+  if (!value.is_structured()) return;
+  for (Json& member : value) redirect(member, reader, definitions);
+  const Json* reference = find_member(value, "$ref");
+  const Json* target =
+      reference != nullptr && reference->is_string() ? reader.follow(reference->get<std::string>()) : nullptr;
+  if (target != nullptr) value["$ref"] = definitions.refer_to(*target);
+}
 
-  Json bundle(Json schema) {
-    redirect(schema);
-    Json definitions = Json::object();
-    for (std::size_t index = 0; index < targets_.size(); ++index) {
-      Json target = *targets_[index];
-      redirect(target);
-      definitions.get_ref<Json::object_t&>().emplace_back(fmt::format("d{}", index), std::move(target));
-    }
-    if (!definitions.empty()) schema["$defs"] = std::move(definitions);
-    return schema;
-  }
-
- private:
-  void redirect(Json& value) {
-    if (!value.is_structured()) return;
-    for (Json& member : value) redirect(member);
-    const Json* reference = find_member(value, "$ref");
-    const Json* target =
-        reference != nullptr && reference->is_string() ? reader_.follow(reference->get<std::string>()) : nullptr;
-    if (target == nullptr) return;
-    const auto [place, is_new] = places_.emplace(target, targets_.size());
-    if (is_new) targets_.push_back(target);
-    value["$ref"] = fmt::format("#/$defs/d{}", place->second);
-  }
-
-  const SchemaReader& reader_;
-  std::vector<const Json*> targets_;
-  std::map<const Json*, std::size_t> places_;
-};
+// A value's schema is compiled alone, so what it refers to travels with it.
+Json bundle(Json schema, const SchemaReader& reader) {
+  Definitions definitions;
+  const auto redirected = [&](Json own) {
+    redirect(own, reader, definitions);
+    return own;
+  };
+  return definitions.attach_to(redirected(std::move(schema)), redirected);
+}
 
 // Each value's grammar ends with its line.
 Json line(Json value) { return sequence({std::move(value), literal("\n")}); }
@@ -96,7 +81,7 @@ void add_choices(const Json& schema, const SchemaReader& reader, Json& choices) 
   const auto add_typed = [&](const char* name) {
     Json narrowed = schema;
     narrowed["type"] = name;
-    choices.push_back(line(json_value(Bundler(reader).bundle(std::move(narrowed)))));
+    choices.push_back(line(json_value(bundle(std::move(narrowed), reader))));
   };
   if ((types & (kNumberType | kIntegerType)) != 0) add_typed((types & kNumberType) != 0 ? "number" : "integer");
   if ((types & kArrayType) != 0) add_typed("array");

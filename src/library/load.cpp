@@ -84,7 +84,7 @@ std::string_view remark_on_weights(const Checkpoint& checkpoint, const LoadOptio
 }
 
 void resize_arena(MemoryPlan& plan, const ServingOptions& serving, std::uint64_t available_bytes) {
-  const std::uint64_t free_bytes = available_bytes - std::min(available_bytes, plan.weight_bytes + plan.scratch_bytes);
+  const std::uint64_t free_bytes = plan.bytes_left_of(available_bytes);
   if (serving.cache_fraction)
     plan.block_count = static_cast<std::int64_t>(*serving.cache_fraction * static_cast<double>(free_bytes)) /
                        static_cast<std::int64_t>(plan.layout.block_bytes);

@@ -27,11 +27,15 @@ int in_range(const char* name, int value, int low, int high) {
 std::int64_t default_block_count(const MemoryPlan& plan, std::uint64_t available_bytes) {
   const std::int64_t typical = plan.layout.blocks_for(std::min(kTypicalRequestTokens, plan.max_model_len));
   const std::int64_t wanted = plan.layout.blocks_for(plan.max_model_len) + kDefaultRequests * typical;
-  const std::uint64_t free_bytes = available_bytes - std::min(available_bytes, plan.weight_bytes + plan.scratch_bytes);
+  const std::uint64_t free_bytes = plan.bytes_left_of(available_bytes);
   return std::clamp<std::int64_t>(free_bytes / 2 / plan.layout.block_bytes, typical, wanted);
 }
 
 }  // namespace
+
+std::uint64_t MemoryPlan::bytes_left_of(std::uint64_t available_bytes) const {
+  return available_bytes - std::min(available_bytes, weight_bytes + scratch_bytes);
+}
 
 std::uint64_t MemoryPlan::declared_bytes(Retention retention) const {
   const auto group = std::ranges::find(layout.groups, retention, &StateGroup::retention);

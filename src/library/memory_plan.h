@@ -25,6 +25,8 @@ struct MemoryPlan {
   std::int64_t block_count = 0;
 
   std::uint64_t arena_bytes() const { return block_count * layout.block_bytes; }
+  // What the weights and the scratch memory leave.
+  std::uint64_t bytes_left_of(std::uint64_t available_bytes) const;
   std::uint64_t declared_bytes(Retention retention) const;
   std::int64_t requests_that_fit(std::int64_t tokens) const { return block_count / layout.blocks_for(tokens); }
   int longest_request() const;
