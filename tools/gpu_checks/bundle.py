@@ -11,7 +11,7 @@ from .programs import ROOT, Failure, run
 
 MOST_BYTES = 64 << 20
 COMMIT_FILE = ROOT / "COMMIT"  # only a bundle has one
-CONTENTS = ["LICENSE", "tools/gpu_check", "tools/gpu_checks", "bench/server.py"]
+CONTENTS = ["LICENSE", "tools/gpu_check", "tools/gpu_checks", "tools/random_models", "bench/server.py"]
 CONTENTS += ["tests/fixtures/models", "tests/fixtures/gguf"]
 # A machine with the CUDA toolkit has these, and its driver and sanitizer must get the machine's own.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|mvec|dl|rt|pthread|resolv|gcc_s|stdc\+\+|cuda)\.so")

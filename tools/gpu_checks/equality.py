@@ -62,7 +62,7 @@ def stand_in_cases(setting: Setting) -> Iterator[Case]:
     for model in scale.models:
         questions = Questions(setting.file_of(model), lengths(min(scale.prompt_tokens, 150), scale.crowd), 4)
         ways = {"together": (*PLAIN, *WHOLE)} | (
-            splits(model.experts > 0, model.layers // 2) if model.bits == 4 else {}
+            splits(model.sizes.experts > 0, model.sizes.layers // 2) if model.bits == 4 else {}
         )
         yield Case(model.name, questions, ways, also_alone=True)
 
