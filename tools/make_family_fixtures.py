@@ -74,6 +74,38 @@ QWEN_NEXT: Json = (
     | {"num_experts": 5, "shared_expert_intermediate_size": 13}
 )
 
+# Sixteen index heads make it unlikely that ReLU leaves two groups tied at zero, whose order the reference leaves open.
+QWEN4: Json = (
+    base.qwen(key_heads=2, value_heads=4, key_size=8, value_size=5, conv_width=4)
+    | base.qwen_rope(head_size=16, fraction=0.5, theta=1e4, sections=[2, 1, 1])
+    | {"full_attention_interval": 2, "hc_count": 4, "hc_lowrank": 7, "output_gate_type": "sigmoid"}
+    | {"indexer_n_heads": 16, "indexer_kv_heads": 1, "indexer_head_dim": 10}
+    | {"indexer_budget": 24, "indexer_compress_ratio": 4}
+)
+QWEN4_MOE: Json = (
+    QWEN4
+    | EXPERTS
+    | {"num_experts": 5, "shared_expert_intermediate_size": 13, "ple_layer_ids": [1], "ple_embed_dim": 24}
+    | {"heads_per_ngram": 2, "ngram_vocab_size_base": 90, "make_ngram_vocab_size_divisible_by": 12}
+    | {"split_ngram_parts": 12}
+)
+GEMMA4: Json = {
+    "head_dim": 10,
+    "global_head_dim": 24,
+    "sliding_window": 21,
+    "final_logit_softcapping": 6.0,
+    "hidden_size_per_layer_input": 0,
+    "layer_types": ["sliding_attention", "full_attention"],
+}
+GEMMA4_SHARED: Json = {
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "use_double_wide_mlp": True,
+}
+LATENT: Json = {"kv_lora_rank": 19, "qk_rope_head_dim": 6, "qk_nope_head_dim": 7, "v_head_dim": 9}
+KDA: Json = LATENT | {"num_attention_heads": 3, "num_key_value_heads": 3, "moe_intermediate_size": 11}
+LONGROPE: Json = {"type": "longrope", "short_factor": [1.0, 1.2, 1.5], "long_factor": [1.1, 3.0, 9.0]}
+
 RECIPES = [
     Recipe(
         "qwen3",
@@ -164,15 +196,88 @@ RECIPES = [
         ),
     ),
     Recipe("granite-plain", model("granite", "GraniteForCausalLM", 2, mlp_bias=True, **GRANITE_GAINS), as_saved=True),
+    # An end token starts the n-grams afresh, so it is one that the prompts hold.
+    Recipe("qwen4-moe", QWEN4_MOE | model("qwen4_moe_text", "Qwen4MoeForCausalLM", 2, eos_token_id=[7, 290])),
+    Recipe(
+        "qwen4-exp",
+        QWEN4_MOE
+        | model("qwen4_exp_text", "Qwen4ExpForCausalLM", 4, ple_layer_ids=[3], indexer_budget=40, eos_token_id=7),
+        as_saved=True,
+    ),
+    Recipe(
+        "qwen4",
+        QWEN4
+        | model("qwen4_text", "Qwen4ForCausalLM", 2, hc_count=3, output_gate_type="silu", indexer_compress_ratio=3),
+        as_saved=True,
+    ),
+    Recipe(
+        "gemma4",
+        model("gemma4_text", "Gemma4ForCausalLM", 4, **GEMMA4 | GEMMA4_SHARED)
+        | {"hidden_size_per_layer_input": 7, "vocab_size_per_layer_input": 307},
+    ),
+    Recipe(
+        "gemma4-moe",
+        model("gemma4_text", "Gemma4ForCausalLM", 2, attention_k_eq_v=True, num_global_key_value_heads=1, **GEMMA4)
+        | {"enable_moe_block": True, "num_experts": 5, "top_k_experts": 2, "moe_intermediate_size": 11},
+        as_saved=True,
+    ),
+    Recipe(
+        "gemma4-unified",
+        model("gemma4_unified_text", "Gemma4UnifiedForCausalLM", 4, **GEMMA4 | GEMMA4_SHARED)
+        | {"attention_k_eq_v": True, "num_global_key_value_heads": 3, "sliding_window": 270},
+        as_saved=True,
+    ),
+    Recipe(
+        "gpt-oss",
+        model("gpt_oss", "GptOssForCausalLM", 2, head_dim=10, sliding_window=21, intermediate_size=13)
+        | {"num_local_experts": 5, "num_experts_per_tok": 2, "swiglu_limit": 1.1, "rope_theta": 150000}
+        | {"rope_scaling": YARN | {"factor": 16.0, "truncate": False}},
+    ),
+    Recipe(
+        "kimi-linear",
+        model("kimi_linear", "KimiLinearForCausalLM", 3, **KDA)
+        | {"num_experts": 6, "num_experts_per_token": 2, "num_shared_experts": 2, "routed_scaling_factor": 1.6}
+        | {"num_expert_group": 1, "topk_group": 1, "moe_renormalize": True, "first_k_dense_replace": 1}
+        | {
+            "linear_attn_config": {"head_dim": 10, "num_heads": 4, "short_conv_kernel_size": 4}
+            | {"full_attn_layers": [2], "kda_layers": [1, 3]}
+        },
+    ),
+    Recipe(
+        "bailing-hybrid",
+        model("bailing_hybrid", "BailingHybridForCausalLM", 3, head_dim=10, q_lora_rank=17, layer_group_size=2, **KDA)
+        | {"num_experts": 9, "num_experts_per_tok": 2, "n_group": 3, "topk_group": 2, "num_shared_experts": 1}
+        | {"routed_scaling_factor": 1.6, "first_k_dense_replace": 1, "rope_theta": 6000, "kda_lower_bound": -3.0}
+        | {"expert_swiglu_limit_list": [0, 0.8, 0], "share_expert_swiglu_limit_list": [0, 0, 0.6]},
+    ),
+    Recipe(
+        "olmo-hybrid",
+        model("olmo_hybrid", "OlmoHybridForCausalLM", 3, linear_num_key_heads=2, linear_num_value_heads=4)
+        | {"linear_key_head_dim": 7, "linear_value_head_dim": 9}
+        | {"layer_types": ["linear_attention", "full_attention", "linear_attention"]},
+        as_saved=True,
+    ),
+    Recipe(
+        "qwen2",
+        model("qwen2", "Qwen2ForCausalLM", 2, rope_theta=1e6, tie_word_embeddings=True)
+        | {"use_sliding_window": True, "sliding_window": 37, "max_window_layers": 1},
+    ),
+    Recipe("mistral", model("mistral", "MistralForCausalLM", 2, head_dim=10, sliding_window=45, rope_theta=1e5)),
+    Recipe(
+        "phi3",
+        model("phi3", "Phi3ForCausalLM", 2, num_attention_heads=3, num_key_value_heads=1, partial_rotary_factor=0.5)
+        | {"rope_scaling": LONGROPE, "original_max_position_embeddings": 128, "sliding_window": 262144},
+    ),
 ]
 
 
 def write_checkpoint(folder: Path, recipe: Recipe) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     made = AutoModelForCausalLM.from_config(AutoConfig.for_model(**copy.deepcopy(recipe.config)))
-    zero_centred = recipe.config["model_type"].startswith(("gemma", "qwen3_next"))
+    zero_centred = recipe.config["model_type"].startswith(("gemma3", "qwen3_next", "qwen4"))
     for name, tensor in sorted(made.state_dict().items()):
-        tensor.copy_(base.random_tensor(name, tensor.shape, zero_centred))
+        if tensor.is_floating_point():
+            tensor.copy_(base.random_tensor(name, tensor.shape, zero_centred))
     made.to(torch.bfloat16).save_pretrained(folder)
     if not recipe.as_saved:
         base.write_json(folder / "config.json", recipe.config)

@@ -8,6 +8,7 @@ multiple of 16, key and value heads differ in number and width, norms are not ne
 import argparse
 import json
 import math
+import re
 import shutil
 import tempfile
 from dataclasses import dataclass
@@ -196,7 +197,13 @@ def random_tensor(name: str, shape: torch.Size, zero_centred_norms: bool) -> tor
         return 0.5 * noise - 3  # with A_log, a state keeps about 97% of itself at each token
     if name.endswith(".D"):
         return 0.3 * noise + 0.5
-    if name.endswith(("norm.weight", "norm_f.weight")):
+    if name.endswith((".layer_scalar", ".router.scale", ".per_expert_scale")):
+        return 0.2 * noise + 1
+    if name.endswith(".sinks"):
+        return noise + 2
+    if name.endswith("ngram_embedding.weight"):
+        return noise
+    if re.search(r"norm(_f|_1|_2|_key|_query|_conv)?\.weight$", name):
         plain = not zero_centred_norms or name.endswith("linear_attn.norm.weight")
         return 0.2 * noise + (1 if plain else 0)
     if name.endswith("bias"):
