@@ -57,6 +57,8 @@ struct LoadOptions {
   std::optional<int> cpu_experts;                 // how many layers keep their experts in the host's memory
   std::optional<std::uint64_t> gpu_memory_bytes;  // the most of the card that the model may take
   bool vision = true;                             // if not, it reads no images, and keeps no memory for them
+  // The most of the host's memory that the model may take in all. Experts that do not fit are read from disk.
+  std::optional<std::uint64_t> memory_bytes;
 };
 
 // A setting that is not set comes from the model's generation config.

@@ -32,6 +32,7 @@ struct Matrix {
 
   WeightFormat format{};
   bool stays_on_host = false;  // when a card has the rest
+  bool stays_on_disk = false;  // a routed one on the host, which is in memory only while it is in demand
   Address data{}, card_data{};
   std::uint64_t stride_bytes = 0;  // between its parts, which are the device's own
 };

@@ -20,6 +20,7 @@ namespace braid {
 struct WeightLoading {
   std::optional<std::uint64_t> cache_bytes;  // if it is set, packed weights are kept in a folder of that size
   std::function<void()> check = [] {};       // throws if what was just read from the files must not be used
+  std::uint64_t expert_bytes = 0;            // the memory that matrices which stay on disk take turns in
 };
 
 // One thread at a time calls the members that are not const.

@@ -17,9 +17,10 @@ enum class Operation {
   kAttention,
   kRouting,
   kSampling,
+  kReading,
   kOther
 };
-inline constexpr std::array<std::string_view, 10> kOperationNames{"matrix products",
+inline constexpr std::array<std::string_view, 11> kOperationNames{"matrix products",
                                                                   "output head",
                                                                   "norms and quantising",
                                                                   "convolution",
@@ -28,6 +29,7 @@ inline constexpr std::array<std::string_view, 10> kOperationNames{"matrix produc
                                                                   "attention",
                                                                   "routing",
                                                                   "sampling",
+                                                                  "waiting for the disk",
                                                                   "other"};
 
 // The least that an operation must do, from which its limit on a machine follows.

@@ -46,7 +46,8 @@ void CudaDevice::route(const Routing& routing, const Vector* choice_biases, Rows
 void CudaDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,
                              Rows sums) {
   const int count = static_cast<int>(experts.size()), chosen = choices.experts.width, rows = input.count * chosen;
-  if (experts.front().up.matrix.stays_on_host && (rows / count < tuning_.streamed_rows || !are_alike(experts)))
+  const Matrix& any = experts.front().up.matrix;
+  if (any.stays_on_host && (any.stays_on_disk || rows / count < tuning_.streamed_rows || !are_alike(experts)))
     return host_.mix_experts(experts, input, norm, choices, sums);
 
   const Scratch::Scope scope(scratch());
