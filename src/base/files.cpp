@@ -28,7 +28,12 @@ InputFile::InputFile(std::filesystem::path path)
   }
 }
 
-InputFile::~InputFile() { close(descriptor_); }
+InputFile::InputFile(std::filesystem::path path, std::uint64_t size_bytes, Reader read_remote)
+    : path_(std::move(path)), descriptor_(-1), size_bytes_(size_bytes), read_remote_(std::move(read_remote)) {}
+
+InputFile::~InputFile() {
+  if (!is_remote()) close(descriptor_);
+}
 
 void InputFile::inspect() {
   struct stat status{};
@@ -48,6 +53,7 @@ void InputFile::inspect() {
 }
 
 void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
+  if (is_remote()) return read_remote_(offset, into);
   while (!into.empty()) {
     const ssize_t count = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
@@ -56,6 +62,10 @@ void InputFile::read(std::uint64_t offset, std::span<std::byte> into) const {
     offset += count;
     into = into.subspan(count);
   }
+}
+
+std::shared_ptr<const InputFile> open_if_present(const std::filesystem::path& path) {
+  return is_present(path) ? std::make_shared<const InputFile>(path) : nullptr;
 }
 
 bool is_present(const std::filesystem::path& path) {

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <span>
 #include <string>
 
@@ -12,7 +14,11 @@ namespace braid {
 // A regular file that is open for reading. Failures throw kBadCheckpoint, and a Git LFS pointer is one.
 class InputFile {
  public:
+  using Reader = std::function<void(std::uint64_t offset, std::span<std::byte> into)>;
+
   explicit InputFile(std::filesystem::path path);
+  // One that has not been downloaded to `path` yet. It has no descriptor, and is for one thread.
+  InputFile(std::filesystem::path path, std::uint64_t size_bytes, Reader read_remote);
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
@@ -20,6 +26,7 @@ class InputFile {
   const std::filesystem::path& path() const { return path_; }
   std::uint64_t size_bytes() const { return size_bytes_; }
   int descriptor() const { return descriptor_; }
+  bool is_remote() const { return descriptor_ < 0; }
   // As of when it was opened. It changes whenever the file does, also if its modification time is put back.
   const std::string& stamp() const { return stamp_; }
 
@@ -33,7 +40,12 @@ class InputFile {
   int descriptor_;
   std::uint64_t size_bytes_ = 0;
   std::string stamp_;
+  Reader read_remote_;
 };
+
+// Gives null if there is no such file.
+using FileOpener = std::function<std::shared_ptr<const InputFile>(const std::filesystem::path& path)>;
+std::shared_ptr<const InputFile> open_if_present(const std::filesystem::path& path);
 
 // Also true for a link that leads nowhere, which is a damaged file and not a missing one.
 bool is_present(const std::filesystem::path& path);

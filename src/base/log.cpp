@@ -99,6 +99,8 @@ class Backlog {
 // Its thread may be stuck in a write when the process ends, so it is never destroyed.
 std::atomic<Backlog*> backlog = nullptr;
 
+thread_local int quiet_scopes = 0;
+
 }  // namespace
 
 void log_in_background() {
@@ -118,10 +120,14 @@ void print_beside_log(std::string_view text) {
 
 void set_log_level(LogLevel level) { logger().set_level(translate(level)); }
 
-bool is_logged(LogLevel level) { return logger().should_log(translate(level)); }
+QuietScope::QuietScope() { ++quiet_scopes; }
+QuietScope::~QuietScope() { --quiet_scopes; }
+
+bool is_logged(LogLevel level) { return quiet_scopes == 0 && logger().should_log(translate(level)); }
 
 void log_line(LogLevel level, std::string_view message) {
-  if (Backlog* const lines = backlog; lines != nullptr && is_logged(level)) return lines->add(level, message);
+  if (!is_logged(level)) return;
+  if (Backlog* const lines = backlog) return lines->add(level, message);
   logger().log(translate(level), spdlog::string_view_t(message.data(), message.size()));
 }
 

@@ -15,6 +15,15 @@ void set_log_level(LogLevel level);
 bool is_logged(LogLevel level);
 void log_line(LogLevel level, std::string_view message);
 
+// While one lives, its thread logs nothing: for a trial of work that is done again.
+class QuietScope {
+ public:
+  QuietScope();
+  QuietScope(const QuietScope&) = delete;
+  QuietScope& operator=(const QuietScope&) = delete;
+  ~QuietScope();
+};
+
 template <class... Args>
 void log(LogLevel level, fmt::format_string<Args...> format, Args&&... args) {
   log_line(level, fmt::format(format, std::forward<Args>(args)...));

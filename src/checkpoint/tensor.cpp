@@ -1,9 +1,11 @@
 #include "checkpoint/tensor.h"
 
 #include <fmt/ranges.h>
+#include <xxhash.h>
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 
@@ -13,6 +15,41 @@ namespace {
 constexpr std::uint64_t kMaxElements = std::uint64_t{1} << 48;
 
 std::int64_t row_elements(const Shape& shape) { return element_count({shape.begin() + 1, shape.end()}); }
+
+// A block holds its scales first. Then the byte i of a group holds the code i of each half of the group.
+void join_blocks(const Tensor& tensor, std::int64_t first, std::span<std::byte> into) {
+  const auto& [file, offset, group] = tensor.scales_apart;
+  const int groups = tensor.type->block_elements / group, quarter = group / 4;
+  const std::size_t blocks = into.size() / tensor.type->block_bytes;
+  std::vector<std::byte> scales(blocks * groups), codes(scales.size() * group / 2);
+  file->read(offset + first / group, scales);
+  tensor.file->read(tensor.offset + first / 2, codes);
+  const std::byte* from = codes.data();
+  std::byte* to = into.data();
+  for (std::size_t block = 0; block < blocks; ++block) {
+    to = std::copy_n(&scales[block * groups], groups, to);
+    for (int index = 0; index < groups; ++index, from += group / 2) {
+      for (int i = 0; i < quarter; ++i) {
+        const std::byte early = from[i], late = from[quarter + i];
+        *to++ = (early & std::byte{0x0f}) | late << 4;
+        *to++ = early >> 4 | (late & std::byte{0xf0});
+      }
+    }
+  }
+}
+
+// From the element `first` on, as they are stored.
+void read_elements(const Tensor& tensor, std::int64_t first, std::span<std::byte> into) {
+  if (tensor.scales_apart.file) return join_blocks(tensor, first, into);
+  tensor.file->read(tensor.offset + tensor.type->bytes_of(first), into);
+}
+
+template <class Integer>
+std::vector<std::int64_t> read_as(const Tensor& tensor) {
+  std::vector<Integer> stored(element_count(tensor.shape));
+  tensor.file->read(tensor.offset, std::as_writable_bytes(std::span(stored)));
+  return {stored.begin(), stored.end()};
+}
 
 }  // namespace
 
@@ -35,16 +72,35 @@ void Tensor::check_extent() const {
       refuse("is too large");
     }
   }
-  if (type == nullptr) return;
-  if ((shape.empty() ? 1 : shape.back()) % type->block_elements != 0) {
+  if (type != nullptr && (shape.empty() ? 1 : shape.back()) % type->block_elements != 0) {
     refuse(fmt::format("has the shape {}, but a row of {} needs a multiple of {}", to_string(shape), type_name,
                        type->block_elements));
   }
-  const std::uint64_t bytes = type->bytes_of(element_count(shape));
+  if (!stored_bytes()) return;
+  const std::uint64_t bytes = stored_bytes().value_or(0);
   if (offset > file->size_bytes() || bytes > file->size_bytes() - offset) {
     fail(ErrorKind::kBadCheckpoint, "{}: the file is cut short: it has {} bytes, and tensor '{}' has {} from byte {}",
          file->path().string(), file->size_bytes(), printable(name, 200), bytes, offset);
   }
+}
+
+std::optional<std::uint64_t> Tensor::stored_bytes() const {
+  const std::uint64_t elements = element_count(shape);
+  if (type != nullptr) return type->bytes_of(elements);
+  if (type_name == "U8" || type_name == "F8_E8M0") return elements;
+  if (type_name == "I32" || type_name == "I64") return elements * (type_name == "I32" ? 4 : 8);
+  return std::nullopt;
+}
+
+std::string Tensor::describe_storage() const {
+  std::string text = fmt::format("{} {} {} {}", type_name, to_string(shape), offset, file->stamp());
+  if (row_places) text += fmt::format(" rows {}", XXH3_64bits(row_places->data(), std::span(*row_places).size_bytes()));
+  if (scales_apart.file) text += fmt::format(" scales {} {}", scales_apart.offset, scales_apart.file->stamp());
+  if (factors.values) {
+    text += fmt::format(" factors {} {} {} {} {}", factors.block_rows, factors.block_columns, factors.are_divisors,
+                        factors.first_row, factors.values->describe_storage());
+  }
+  return text;
 }
 
 Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {
@@ -59,7 +115,13 @@ Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {
                                                                         row_places->begin() + first + count);
     return view;
   }
-  if (type != nullptr) view.offset += type->bytes_of(first * row_elements(shape));
+  const std::int64_t skipped = first * row_elements(shape);
+  if (scales_apart.file) {
+    view.offset += skipped / 2;
+    view.scales_apart.offset += skipped / scales_apart.group_elements;
+  } else if (type != nullptr) {
+    view.offset += type->bytes_of(skipped);
+  }
   view.factors.first_row += first;
   return view;
 }
@@ -76,18 +138,19 @@ Tensor Tensor::at(std::int64_t index) const {
   BRAID_CHECK(!row_places);
   Tensor view = rows(index, 1);
   view.shape.erase(view.shape.begin());
-  view.factors.first_row = 0;
-  if (factors.values) view.factors.values = std::make_shared<const Tensor>(factors.values->at(index));
+  const std::int64_t place = std::exchange(view.factors.first_row, 0);
+  if (factors.values)
+    view.factors.values = std::make_shared<const Tensor>(factors.values->at(factors.values->shape[0] == 1 ? 0 : place));
   return view;
 }
 
 void Tensor::read_rows(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored) const {
   const std::int64_t elements = row_elements(shape);
   stored.resize(type->bytes_of(count * elements));
-  if (!row_places) return file->read(offset + type->bytes_of(first * elements), stored);
+  if (!row_places) return read_elements(*this, first * elements, stored);
   const std::uint64_t row_bytes = type->bytes_of(elements);
   for (std::int64_t row = 0; row < count; ++row)
-    file->read(offset + (*row_places)[first + row] * row_bytes, std::span(stored).subspan(row * row_bytes, row_bytes));
+    read_elements(*this, (*row_places)[first + row] * elements, std::span(stored).subspan(row * row_bytes, row_bytes));
 }
 
 void Tensor::read_floats(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored,
@@ -98,28 +161,33 @@ void Tensor::read_floats(std::int64_t first, std::int64_t count, std::vector<std
   type->widen(stored.data(), std::ssize(values), values.data());
   if (!factors.values) return;
   std::vector<float> scales;
-  for (std::int64_t row = 0; row < count; ++row) {
+  for (std::int64_t row = 0, held = -1; row < count; ++row) {
     const std::int64_t place = factors.first_row + (row_places ? (*row_places)[first + row] : first + row);
-    if (row == 0 || row_places || place % factors.block_rows == 0)
-      factors.values->read_floats(place / factors.block_rows, 1, stored, scales);
+    if (std::exchange(held, place / factors.block_rows) != place / factors.block_rows)
+      factors.values->read_floats(held, 1, stored, scales);
     float* value = &values[row * columns];
     for (std::int64_t block = 0; block < std::ssize(scales); ++block) {
-      for (std::int64_t left = std::min<std::int64_t>(factors.block_columns, columns - block * factors.block_columns);
-           left > 0; --left) {
-        *value++ *= scales[block];
-      }
+      const float factor = factors.are_divisors ? 1 / scales[block] : scales[block];
+      for (std::int64_t left = std::min(factors.block_columns, columns - block * factors.block_columns); left > 0;
+           --left)
+        *value++ *= factor;
     }
   }
+}
+
+std::vector<std::int64_t> Tensor::read_integers() const {
+  if (type_name != "I64" && type_name != "I32") refuse(fmt::format("must hold whole numbers, found {}", type_name));
+  return type_name == "I64" ? read_as<std::int64_t>(*this) : read_as<std::int32_t>(*this);
 }
 
 void check_no_overlap(const std::vector<Tensor>& tensors) {
   std::vector<const Tensor*> sorted;
   for (const Tensor& tensor : tensors) {
-    if (tensor.type != nullptr && element_count(tensor.shape) > 0) sorted.push_back(&tensor);
+    if (tensor.stored_bytes().value_or(0) > 0) sorted.push_back(&tensor);
   }
   std::ranges::stable_sort(sorted, {}, &Tensor::offset);
   const auto overlaps = [](const Tensor* first, const Tensor* next) {
-    return first->offset + first->type->bytes_of(element_count(first->shape)) > next->offset;
+    return first->offset + first->stored_bytes().value_or(0) > next->offset;
   };
   if (const auto found = std::ranges::adjacent_find(sorted, overlaps); found != sorted.end()) {
     (*found)->refuse(fmt::format("overlaps '{}', so the header is damaged", printable(found[1]->name, 200)));

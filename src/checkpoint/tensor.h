@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -21,12 +22,20 @@ std::int64_t element_count(const Shape& shape);
 
 // If its type is known, it has passed check_extent().
 struct Tensor {
-  // One factor for each block of rows and columns, as FP8 has.
+  // One factor for each block of a matrix, as FP8 has. A block may be a row, or all of it.
   struct Factors {
-    std::shared_ptr<const Tensor> values;
-    int block_rows = 0;
-    int block_columns = 0;
+    std::shared_ptr<const Tensor> values;  // of the tensor's rank; a whole stack may share one matrix of them
+    std::int64_t block_rows = 0;
+    std::int64_t block_columns = 0;
+    bool are_divisors = false;
     std::int64_t first_row = 0;  // of this tensor, in the one that the factors were made for
+  };
+  // MXFP4 and NVFP4 as safetensors hold them: `offset` leads to the codes alone, two neighbours to a byte, and the
+  // bytes of their scales lie here, in the same order.
+  struct ScalesApart {
+    std::shared_ptr<const InputFile> file;
+    std::uint64_t offset = 0;
+    int group_elements = 0;  // that share one
   };
 
   std::string name;  // in the file
@@ -36,6 +45,7 @@ struct Tensor {
   std::shared_ptr<const InputFile> file;
   std::uint64_t offset = 0;
   Factors factors;
+  ScalesApart scales_apart;
   // If set: where each of its rows is stored, counted from `offset`.
   std::shared_ptr<const std::vector<std::int64_t>> row_places;
 
@@ -43,16 +53,24 @@ struct Tensor {
   [[noreturn]] void refuse(std::string_view complaint) const;
   // Throws unless its name and its size are sane, and its bytes lie inside its file.
   void check_extent() const;
+  // What it takes of its file, if it is no view. Empty if that is not known for its type.
+  std::optional<std::uint64_t> stored_bytes() const;
+  // Whether the bytes from `offset` on are its rows in order, and all that its numbers depend on.
+  bool lies_whole() const { return !row_places && !factors.values && !scales_apart.file; }
+  // A text that changes whenever its numbers may have.
+  std::string describe_storage() const;
 
   // Views of a part of its first axis: some rows, any rows in any order, and one index without that axis.
   Tensor rows(std::int64_t first, std::int64_t count) const;
   Tensor picked(std::vector<std::int64_t> indices) const;
   Tensor at(std::int64_t index) const;
 
-  // Of its first axis, in the model's order.
+  // Of its first axis, in the model's order. The first gives whole blocks of its type, without the factors.
   void read_rows(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored) const;
   void read_floats(std::int64_t first, std::int64_t count, std::vector<std::byte>& stored,
                    std::vector<float>& values) const;
+  // All of a tensor of I64 or I32, whose `type` is null. Throws for any other.
+  std::vector<std::int64_t> read_integers() const;
 };
 
 // Throws if two of one file share bytes, which would let a small file ask for any amount of memory.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cerrno>
 #include <set>
 
 #include "base/error.h"
@@ -26,7 +27,7 @@ constexpr std::array<std::string_view, 44> kTypeNames{
 
 class Reader {
  public:
-  explicit Reader(const std::filesystem::path& path) : file_(std::make_shared<const InputFile>(path)) {}
+  explicit Reader(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {}
 
   File read() {
     if (take(4) != "GGUF") refuse("not a GGUF file: it does not start with \"GGUF\"");
@@ -74,7 +75,9 @@ class Reader {
       refuse(fmt::format("its header is larger than {}", format_bytes(kMaxGgufHeaderBytes)));
     if (position_ + bytes > buffer_start_ + buffer_.size()) {
       buffer_start_ = position_;
-      buffer_.resize(std::min(std::max(bytes, 256 * kKiB), file_->size_bytes() - position_));
+      // For a file on the hub, each read is a request, and what follows the header is waste.
+      const std::uint64_t ahead_bytes = std::clamp(position_, 16 * kKiB, 2 * kMiB);
+      buffer_.resize(std::min(std::max(bytes, ahead_bytes), file_->size_bytes() - position_));
       file_->read(position_, std::as_writable_bytes(std::span(buffer_)));
     }
     position_ += bytes;
@@ -153,21 +156,25 @@ class Reader {
 
 }  // namespace
 
-File read_file(const std::filesystem::path& path) { return Reader(path).read(); }
+File read_file(const std::filesystem::path& path, const FileOpener& open) {
+  std::shared_ptr<const InputFile> file = open(path);
+  if (!file) fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), errno_text(ENOENT));
+  return Reader(std::move(file)).read();
+}
 
-File read_parts(const std::filesystem::path& path) {
+File read_parts(const std::filesystem::path& path, const FileOpener& open) {
   const std::vector<std::string> parts = split_parts(path);
   for (const std::string& part : parts) {
-    if (!is_present(part)) fail(ErrorKind::kBadCheckpoint, "{} is missing; it is one of {} parts", part, parts.size());
+    if (!open(part)) fail(ErrorKind::kBadCheckpoint, "{} is missing; it is one of {} parts", part, parts.size());
   }
-  File whole = read_file(parts.front());
+  File whole = read_file(parts.front(), open);
   const Json* count = find_member(whole.metadata, "split.count");
   if (count != nullptr && *count != 0 && *count != parts.size()) {
     fail(ErrorKind::kBadCheckpoint, "{}: 'split.count' is {}, so the parts must be named like NAME-00001-of-0000N.gguf",
          parts.front(), describe(*count));
   }
   for (const std::string& part : std::span(parts).subspan(1)) {
-    std::vector<Tensor> tensors = read_file(part).tensors;
+    std::vector<Tensor> tensors = read_file(part, open).tensors;
     std::ranges::move(tensors, std::back_inserter(whole.tensors));
   }
   return whole;
