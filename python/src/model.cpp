@@ -4,13 +4,12 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/hub/locate.h"
 #include "device/cpu/cpu_device.h"
 #include "device/cpu/kernels/choose.h"
 #include "load/arena_cache.h"
 #include "load/draft_setup.h"
+#include "load/fetch.h"
 #include "load/memory_plan.h"
-#include "load/source.h"
 #include "models/registry.h"
 #include "request/fields.h"
 #include "request/read.h"
@@ -137,16 +136,13 @@ std::vector<TaggedPart> Inbox::take() {
 
 std::shared_ptr<Cache> plan_cache(const std::string& model, bool is_json, int tokens, int requests,
                                   const LoadOptions& options) {
-  const std::filesystem::path path = is_json ? "" : hub::locate(model, hub::Need::kConfig);
-  const std::unique_ptr<ModelSource> source = is_json ? nullptr : ModelSource::open(path);
-  const Config config = source ? source->config() : Config(request::parse_object(model), "config");
-  braid::Model described = describe_model(config, options.dtype);
-  if (source && !std::filesystem::is_directory(path)) {  // only a GGUF file's tensors tell of its draft head
-    Checkpoint checkpoint = source->checkpoint();
-    bind_with_draft_head(described, config, checkpoint, options);
-  } else {
-    expect_draft_head(described, config, options);
-  }
+  const auto describe_config = [&] {
+    const Config config(request::parse_object(model), "config");
+    braid::Model from_config = describe_model(config, options.dtype);
+    expect_draft_head(from_config, config, options);
+    return from_config;
+  };
+  const braid::Model described = is_json ? describe_config() : preview_states(model, options);
   const ArenaLayout layout = plan_arena(described.states());
   std::uint64_t bytes = 0;
   if (__builtin_mul_overflow(layout.blocks_for(tokens) * layout.block_bytes, requests, &bytes))

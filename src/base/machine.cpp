@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <fstream>
+#include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -50,23 +50,40 @@ std::vector<fs::path> control_groups(const fs::path& root, const std::string& co
   return folders;
 }
 
-int physical_cores_in_mask(const fs::path& root) {
+// Whether a list such as "0-3,8" holds the number.
+bool is_listed_in(const fs::path& path, int number) {
+  std::ifstream file(path);
+  for (int first = 0; file >> first;) {
+    int last = first;
+    if (file.get() == '-' && file >> last) file.get();
+    if (number >= first && number <= last) return true;
+  }
+  return false;
+}
+
+int fast_cores_in_mask(const fs::path& root) {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof mask, &mask) != 0) return static_cast<int>(std::thread::hardware_concurrency());
-  std::set<std::string> cores;
+  // Intel's efficiency cores are listed, and Arm's have less than half the capacity of the best.
+  std::map<std::string, std::uint64_t> capacities;
+  std::uint64_t best = 0;
   for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
     if (!CPU_ISSET(cpu, &mask)) continue;
     std::string siblings = std::to_string(cpu);
-    std::ifstream(root / "sys/devices/system/cpu" / ("cpu" + siblings) / "topology/thread_siblings_list") >> siblings;
-    cores.insert(siblings);
+    const fs::path folder = root / "sys/devices/system/cpu" / ("cpu" + siblings);
+    std::ifstream(folder / "topology/thread_siblings_list") >> siblings;
+    capacities[siblings] =
+        is_listed_in(root / "sys/devices/cpu_atom/cpus", cpu) ? 0 : read_number(folder / "cpu_capacity").value_or(1);
+    best = std::max(best, capacities[siblings]);
   }
-  return static_cast<int>(cores.size());
+  const auto fast = std::ranges::count_if(capacities, [&](const auto& core) { return 2 * core.second >= best; });
+  return static_cast<int>(3 * fast >= std::ssize(capacities) ? fast : std::ssize(capacities));
 }
 
 }  // namespace
 
 int usable_cores(const fs::path& root) {
-  std::uint64_t cores = physical_cores_in_mask(root);
+  std::uint64_t cores = fast_cores_in_mask(root);
   for (const fs::path& group : control_groups(root, "cpu")) {
     const bool unified = fs::exists(group / "cpu.max");
     const auto quota = read_number(group / (unified ? "cpu.max" : "cpu.cfs_quota_us"));
@@ -80,12 +97,15 @@ std::uint64_t available_memory_bytes(const fs::path& root) {
   const auto listed_kib = read_field(root / "proc/meminfo", "MemAvailable:");
   std::uint64_t available = listed_kib ? *listed_kib * kKiB : sysconf(_SC_AVPHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const fs::path& group : control_groups(root, "memory")) {
-    const bool unified = fs::exists(group / "memory.max");
-    const auto limit = read_number(group / (unified ? "memory.max" : "memory.limit_in_bytes"));
-    if (!limit) continue;
-    // Cached files count against the limit too, but they give way.
-    const std::uint64_t held = read_field(group / "memory.stat", unified ? "anon" : "total_rss").value_or(0);
-    available = std::min(available, *limit - std::min(*limit, held));
+    // Past memory.high a process is not ended, but all but stopped.
+    for (const auto& [name, held_key] :
+         {std::pair{"memory.max", "anon"}, {"memory.high", "anon"}, {"memory.limit_in_bytes", "total_rss"}}) {
+      const auto limit = read_number(group / name);
+      if (!limit) continue;
+      // Cached files count against the limit too, but they give way.
+      const std::uint64_t held = read_field(group / "memory.stat", held_key).value_or(0);
+      available = std::min(available, *limit - std::min(*limit, held));
+    }
   }
   return available;
 }

@@ -8,7 +8,8 @@ namespace braid {
 
 // `root` is where /proc and /sys are found.
 
-// Physical cores: a second thread on one core does not help the kernels.
+// Physical cores: a second thread on one core does not help the kernels. Efficiency cores, for whose last tile each
+// operation would wait, count only where they are more than two thirds of all.
 int usable_cores(const std::filesystem::path& root = "/");
 
 // Memory that can be had without swapping.

@@ -84,7 +84,7 @@ int confirm_finished(const GenerateCommand& command, OutputFile& output, RunReco
     if (std::error_code absent;
         record.kept_name() && (record.kept_name() != name || std::filesystem::exists(name, absent))) {
       facts = {short_model_name(name),
-               digest_of_model(hub::locate(name, hub::Need::kModel), command.load.keep_packed_weights)};
+               digest_of_model(hub::locate(name, hub::Need::kModel).path, command.load.keep_packed_weights)};
     }
   } catch (const Error& error) {
     log(LogLevel::kWarning, "the answers are from {}, which cannot be compared with this run's model: {}",

@@ -8,13 +8,15 @@ namespace {
 
 using Role = Matrix::Role;
 
-WeightFormat format_for(const Matrix& matrix, const TensorType& type, DType dtype, Quantization quantization) {
+WeightFormat format_for(const Matrix& matrix, const Tensor& tensor, DType dtype, Quantization quantization) {
+  const TensorType& type = *tensor.type;
   const bool wants_exact =
       matrix.role == Role::kFloat || (dtype == DType::kFloat32 && quantization == Quantization::kNone);
   if (wants_exact) return type.format && !type.is_quantized() ? *type.format : WeightFormat::kFloat32;
   // Rounding twice would lose more than a file that was made at the smaller size.
-  if (type.is_quantized()) return type.format.value_or(WeightFormat::kQ8_0);
-  if (quantization == Quantization::kNone) return type.format.value_or(WeightFormat::kBfloat16);
+  if (type.is_quantized() && !tensor.factors.values) return type.format.value_or(WeightFormat::kQ8_0);
+  if (quantization == Quantization::kNone)
+    return tensor.factors.values ? WeightFormat::kBfloat16 : type.format.value_or(WeightFormat::kBfloat16);
   if (quantization == Quantization::k8Bit) return WeightFormat::kQ8_0;
   const bool is_finer = matrix.role == Role::kHead || (matrix.role == Role::kSensitive && matrix.is_in_finer_layer);
   return is_finer ? WeightFormat::kQ6K : WeightFormat::kQ4K;
@@ -27,10 +29,11 @@ void choose_formats(const WeightList& weights, DType dtype, Quantization quantiz
     const bool stays = dtype != DType::kAuto || (checkpoint != nullptr && checkpoint->is_quantized());
     quantization = stays ? Quantization::kNone : Quantization::k8Bit;
   }
+  const Tensor assumed{.type = find_tensor_type("BF16")};
   for (const auto& entry : weights.matrices) {
     for (Matrix* matrix : entry) {
-      const TensorType* type = checkpoint != nullptr ? checkpoint->find(matrix->name)->type : find_tensor_type("BF16");
-      matrix->format = format_for(*matrix, *type, dtype, quantization);
+      matrix->format =
+          format_for(*matrix, checkpoint != nullptr ? *checkpoint->find(matrix->name) : assumed, dtype, quantization);
     }
   }
 }

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/numbers.h"
+#include "checkpoint/scales.h"
 #include "checkpoint/unsupported.h"
 
 namespace braid {
@@ -48,14 +49,14 @@ void read_entry(const Json& entry, std::uint64_t data_start, Tensor& tensor) {
   tensor.offset = data_start + range[0];
   tensor.check_extent();
   const std::uint64_t bytes = range[1] - range[0];
-  if (tensor.type != nullptr && bytes != tensor.type->bytes_of(element_count(tensor.shape))) {
+  if (const std::uint64_t expected = tensor.stored_bytes().value_or(bytes); bytes != expected) {
     tensor.refuse(fmt::format("has {} bytes, but {} of shape {} takes {}", bytes, tensor.type_name,
-                              to_string(tensor.shape), tensor.type->bytes_of(element_count(tensor.shape))));
+                              to_string(tensor.shape), expected));
   }
 }
 
-std::vector<Tensor> read_header(const fs::path& path) {
-  const auto file = std::make_shared<const InputFile>(path);
+std::vector<Tensor> read_header(const std::shared_ptr<const InputFile>& file) {
+  const fs::path& path = file->path();
   std::uint64_t header_bytes = 0;
   if (file->size_bytes() < sizeof header_bytes)
     refuse(path, "the file is cut short: it has {} bytes", file->size_bytes());
@@ -102,12 +103,13 @@ std::map<std::string, std::set<std::string>> read_index(const fs::path& path) {
   return shards;
 }
 
-std::vector<Tensor> read_shards(const fs::path& index) {
+std::vector<Tensor> read_shards(const fs::path& index, const FileOpener& open) {
   std::vector<Tensor> tensors;
   for (auto& [shard, names] : read_index(index)) {
     const fs::path path = index.parent_path() / shard;
-    if (!is_present(path)) refuse(index, "it names the shard '{}', which is missing", printable(shard, 200));
-    for (Tensor& tensor : read_header(path)) {
+    const std::shared_ptr<const InputFile> file = open(path);
+    if (!file) refuse(index, "it names the shard '{}', which is missing", printable(shard, 200));
+    for (Tensor& tensor : read_header(file)) {
       if (names.erase(tensor.name) != 0) tensors.push_back(std::move(tensor));
     }
     // Saving a fine-tune drops the draft head, and may keep the old index.
@@ -118,13 +120,16 @@ std::vector<Tensor> read_shards(const fs::path& index) {
   return tensors;
 }
 
-fs::path find_source(const fs::path& folder) {
-  if (!has_safetensors(folder)) refuse(folder, "there are no weights: expected {} or {}", kSingleName, kIndexName);
-  return folder / (is_present(folder / kSingleName) ? kSingleName : kIndexName);
+// One file comes first, as in transformers. Of the hub's two, only the shards are downloaded.
+fs::path find_source(const fs::path& folder, const FileOpener& open) {
+  if (!has_safetensors(folder, open))
+    refuse(folder, "there are no weights: expected {} or {}", kSingleName, kIndexName);
+  return folder / (is_present(folder / kIndexName) && !is_present(folder / kSingleName) ? kIndexName : kSingleName);
 }
 
-std::vector<Tensor> read_tensors(const fs::path& source) {
-  std::vector<Tensor> tensors = source.filename() == kSingleName ? read_header(source) : read_shards(source);
+std::vector<Tensor> read_tensors(const fs::path& source, const FileOpener& open) {
+  const std::shared_ptr<const InputFile> single = source.filename() == kSingleName ? open(source) : nullptr;
+  std::vector<Tensor> tensors = single ? read_header(single) : read_shards(source, open);
   refuse_adapter(tensors);
   return tensors;
 }
@@ -144,58 +149,20 @@ std::string find_prefix(const std::vector<Tensor>& tensors, const std::string& s
   refuse(source, "tensor 'model.{}' is missing", kEmbeddingName);
 }
 
-void attach_factors(Tensor& tensor, Tensor factors, Float8Block block) {
-  Shape expected = tensor.shape;
-  if (expected.size() < 2) tensor.refuse("has scales, but is no matrix");
-  expected.back() = divide_up<std::int64_t>(expected.back(), block.columns);
-  expected.end()[-2] = divide_up<std::int64_t>(expected.end()[-2], block.rows);
-  if (factors.type == nullptr || factors.shape != expected) {
-    factors.refuse(fmt::format("must be floats of the shape {}, found {} of {}", to_string(expected), factors.type_name,
-                               to_string(factors.shape)));
-  }
-  tensor.factors = {std::make_shared<const Tensor>(std::move(factors)), block.rows, block.columns};
-}
-
-// Joins each FP8 matrix with its scales.
 void add_all(std::map<std::string, Tensor> tensors, Float8Block block, Checkpoint& checkpoint) {
-  for (auto& [name, tensor] : tensors) {
-    if (tensor.type_name == kFloat8Name) {
-      if (auto factors = tensors.extract(name + "_scale_inv"))
-        attach_factors(tensor, std::move(factors.mapped()), block);
-    }
-    checkpoint.add(name, std::move(tensor));
-  }
+  join_scales(tensors, block);
+  for (auto& [name, tensor] : tensors) checkpoint.add(name, std::move(tensor));
 }
 
 }  // namespace
 
-bool has_safetensors(const fs::path& folder) {
-  return is_present(folder / kSingleName) || is_present(folder / kIndexName);
+bool has_safetensors(const fs::path& folder, const FileOpener& open) {
+  return open(folder / kIndexName) || open(folder / kSingleName);
 }
 
-Float8Block read_float8_block(const Config& config) {
-  std::optional<Config> settings = config.section("quantization_config");
-  if (!settings && config.has("text_config")) settings = config.section("text_config")->section("quantization_config");
-  if (!settings) return {};
-  if (const std::string method = settings->text_or("quant_method", "unnamed"); method != "fp8") {
-    std::string capitals = printable(method);
-    std::ranges::transform(capitals, capitals.begin(), [](unsigned char letter) { return std::toupper(letter); });
-    settings->refuse(
-        "quant_method",
-        fmt::format(
-            "is \"{}\", and braid does not run {} checkpoints. Use the original model with --quantization 4bit, "
-            "its FP8 version, or a GGUF file such as owner/name-GGUF:Q4_K_M",
-            printable(method), capitals));
-  }
-  if (!settings->has("weight_block_size")) return {};
-  const std::vector<int> sides = settings->ids("weight_block_size");
-  if (sides.size() != 2 || sides[0] == 0 || sides[1] == 0) settings->refuse("weight_block_size", "must be two sizes");
-  return {sides[0], sides[1]};
-}
-
-Checkpoint open_safetensors(const fs::path& folder, Float8Block block) {
-  const fs::path source = find_source(folder);
-  std::vector<Tensor> tensors = read_tensors(source);
+Checkpoint open_safetensors(const fs::path& folder, Float8Block block, const FileOpener& open) {
+  const fs::path source = find_source(folder, open);
+  std::vector<Tensor> tensors = read_tensors(source, open);
   Checkpoint checkpoint{.source = source.string(), .prefix = find_prefix(tensors, source)};
   const auto add_part = [&](bool is_draft_head) {
     std::map<std::string, Tensor> named;
@@ -218,9 +185,9 @@ Checkpoint open_safetensors(const fs::path& folder, Float8Block block) {
 }
 
 Checkpoint open_safetensors_part(const fs::path& folder, std::string_view part, Float8Block block) {
-  Checkpoint checkpoint{.source = find_source(folder).string()};
+  Checkpoint checkpoint{.source = find_source(folder, open_if_present).string()};
   std::map<std::string, Tensor> named;
-  for (const Tensor& tensor : read_tensors(checkpoint.source)) {
+  for (const Tensor& tensor : read_tensors(checkpoint.source, open_if_present)) {
     const std::size_t start = tensor.name.find(part);
     if (start == std::string::npos) continue;
     checkpoint.prefix = tensor.name.substr(0, start + part.size());

@@ -201,7 +201,8 @@ const Tensor* Checkpoint::find(std::string_view name) const {
 
 bool Checkpoint::is_quantized() const {
   return std::ranges::any_of(tensors, [](const auto& entry) {
-    return !entry.first.starts_with(kDraftPrefix) && entry.second.type != nullptr && entry.second.type->is_quantized();
+    return !entry.first.starts_with(kDraftPrefix) && entry.second.type != nullptr &&
+           entry.second.type->is_quantized() && !entry.second.scales_apart.file;
   });
 }
 

@@ -20,6 +20,8 @@ using Shape = std::vector<std::int64_t>;
 std::string to_string(const Shape& shape);
 std::int64_t element_count(const Shape& shape);
 
+struct Rotation;
+
 // If its type is known, it has passed check_extent().
 struct Tensor {
   // One factor for each block of a matrix, as FP8 has. A block may be a row, or all of it.
@@ -46,6 +48,7 @@ struct Tensor {
   std::uint64_t offset = 0;
   Factors factors;
   ScalesApart scales_apart;
+  std::shared_ptr<const Rotation> rotation;  // that its rows have been through, or null
   // If set: where each of its rows is stored, counted from `offset`.
   std::shared_ptr<const std::vector<std::int64_t>> row_places;
 
@@ -94,7 +97,8 @@ struct Checkpoint {
   std::string draft_head_fault;     // found while opening it, and of no matter unless the head is used
 
   const Tensor* find(std::string_view name) const;
-  bool is_quantized() const;  // whatever the draft head is
+  // As a GGUF file is, whose maker chose each tensor's type. Its draft head does not count.
+  bool is_quantized() const;
   // Moves the tensors of the draft head out.
   Checkpoint take_draft_head();
   // Throws if the name is taken.

@@ -29,7 +29,11 @@ void refuse_adapter(const std::vector<Tensor>& tensors) {
   }
 }
 
-void refuse_unsupported_settings(const Config& config) {
+void refuse_unsupported_settings(const std::filesystem::path& folder, const Config& config) {
+  if (const std::filesystem::path file = folder / "hadamard_packing.json"; is_present(file)) {
+    fail(ErrorKind::kBadCheckpoint, "{} says that the weights are rotated, which braid undoes only for a GGUF file",
+         file.string());
+  }
   // transformers reads that file, whatever else is there.
   const std::string weights = config.text_or("transformers_weights", "model.safetensors");
   if (weights != "model.safetensors" && weights != "model.safetensors.index.json")

@@ -13,7 +13,7 @@ namespace braid {
 void refuse_adapter(const std::filesystem::path& folder);
 void refuse_adapter(const std::vector<Tensor>& tensors);
 
-// Keys of config.json that mean the same in every family.
-void refuse_unsupported_settings(const Config& config);
+// Files, and keys of config.json, that mean the same in every family.
+void refuse_unsupported_settings(const std::filesystem::path& folder, const Config& config);
 
 }  // namespace braid

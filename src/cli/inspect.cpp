@@ -4,12 +4,11 @@
 
 #include "base/error.h"
 #include "base/json.h"
-#include "checkpoint/hub/locate.h"
+#include "base/log.h"
 #include "load/draft_setup.h"
+#include "load/fetch.h"
 #include "load/fit.h"
-#include "load/source.h"
 #include "load/vision_setup.h"
-#include "models/registry.h"
 
 namespace braid::cli {
 namespace {
@@ -111,24 +110,22 @@ void print_text(const Model& model, const MemoryPlan& plan) {
   }
 }
 
+// The plan may be for another machine, so this is no error.
+void warn_unless_it_fits(const InspectCommand& command, const MemoryPlan& plan) try {
+  if (!fits_host(plan)) check_room_for(command.model, command.load, plan.room);
+} catch (const Error& error) {
+  log(LogLevel::kWarning, "{}", error.what());
+}
+
 }  // namespace
 
 int inspect(const InspectCommand& command) {
-  const std::filesystem::path path = hub::locate(command.model, hub::Need::kConfig);
-  const std::unique_ptr<ModelSource> source = ModelSource::open(path);
-  Model model = describe_model(source->config(), command.load.dtype);
-  std::optional<Checkpoint> checkpoint;
-  if (!std::filesystem::is_directory(path)) {  // a GGUF file's types decide what its weights take
-    checkpoint = source->checkpoint();
-    bind_with_draft_head(model, source->config(), *checkpoint, command.load);
-  } else {
-    expect_draft_head(model, source->config(), command.load);
-  }
+  auto [config, model, checkpoint] = preview_model(command.model, command.load);
   MemoryRoom room = ChosenDevice::room_for(command.load);
   const Checkpoint* const tensors = checkpoint ? &*checkpoint : nullptr;
   drop_draft_head_if_cramped(model, tensors, command.load, room);
   room.vision_bytes =
-      estimate_vision_bytes(source->config(), model, command.load, *room.make_counter(thread_count(command.load)));
+      estimate_vision_bytes(config, model, command.load, *room.make_counter(thread_count(command.load)));
   const MemoryPlan plan = plan_memory(model, tensors, command.load, room);
   check_card(plan, command.load);
   if (command.json) {
@@ -136,6 +133,7 @@ int inspect(const InspectCommand& command) {
   } else {
     print_text(model, plan);
   }
+  warn_unless_it_fits(command, plan);
   return 0;
 }
 

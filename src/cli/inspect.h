@@ -1,4 +1,4 @@
-// `braid inspect`: what a model keeps for each request, from its config alone.
+// `braid inspect`: what a model keeps for each request, from its config and its headers.
 #pragma once
 
 #include <string>

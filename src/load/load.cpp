@@ -5,14 +5,13 @@
 
 #include "base/error.h"
 #include "base/log.h"
-#include "checkpoint/hub/locate.h"
 #include "checkpoint/integrity.h"
-#include "checkpoint/safetensors.h"
 #include "device/cpu/weight_cache.h"
 #include "executor/model_executor.h"
 #include "load/arena_cache.h"
 #include "load/disk_setup.h"
 #include "load/draft_setup.h"
+#include "load/fetch.h"
 #include "load/fit.h"
 #include "load/memory_plan.h"
 #include "load/source.h"
@@ -24,21 +23,6 @@ namespace {
 
 // Sending experts to the card pays only for a whole batch, which the processor would take longer than a usual step for.
 constexpr double kSendingSeconds = 8;
-
-auto locator(bool is_from_hub) { return is_from_hub ? hub::locate_on_hub : hub::locate; }
-
-// Downloads nothing large that the config or the size of the files already rules out.
-std::filesystem::path fetch(const std::string& name, const LoadOptions& options, const MemoryRoom& room,
-                            bool is_from_hub) {
-  const auto locate = locator(is_from_hub);
-  std::filesystem::path path = locate(name, hub::Need::kConfig, [&](const std::string& file, std::uint64_t size_bytes) {
-    check_gguf_can_fit(file, size_bytes, options, room.host_bytes + room.card_bytes);
-  });
-  if (!std::filesystem::is_directory(path) || path == name) return path;
-  Model preview = describe_model(ModelSource::open(path)->config(), options.dtype);
-  plan_within(preview, nullptr, options, room);
-  return locate(name, hub::Need::kModel, {});
-}
 
 WeightLoading weight_loading(const Checkpoint& checkpoint, const LoadOptions& options) {
   WeightLoading loading{.check = [&checkpoint] { check_unchanged(checkpoint); }};
@@ -100,13 +84,13 @@ void check_arena(const MemoryPlan& plan, const LoadOptions& options) {
 LoadedModel load_model(const std::string& name, const LoadOptions& options, const ServingOptions& serving) {
   check_disk_options(options);
   const ChosenDevice chosen(options);
-  const std::filesystem::path path = fetch(name, options, chosen.possible_room(), serving.is_from_hub);
+  const std::filesystem::path path = fetch_model(name, serving.is_from_hub, options, chosen.possible_room());
   MemoryRoom room = chosen.room(serving.take_turn());
   const auto start = std::chrono::steady_clock::now();
   const std::unique_ptr<ModelSource> source = ModelSource::open(path);
   Model model = describe_model(source->config(), options.dtype);
   // A model that can never fit is named as such, also if its folder has no weights yet.
-  if (std::filesystem::is_directory(path) && !has_safetensors(path)) plan_within(model, nullptr, options, room);
+  if (!source->has_weights()) plan_within(model, nullptr, options, room);
   Checkpoint checkpoint = source->checkpoint();
   bind_with_draft_head(model, source->config(), checkpoint, options);
   drop_draft_head_if_cramped(model, &checkpoint, options, room);
@@ -114,7 +98,7 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options, cons
   const TextParts text = source->text(model.eos_tokens);
   const auto fetch_mmproj = [&] {
     serving.yield_turn();
-    locator(serving.is_from_hub)(name, hub::Need::kVision, {});
+    fetch_vision_tower(name, serving.is_from_hub);
     serving.take_turn();
   };
   auto [vision, vision_fault] = find_vision({path, source->config(), model, text.tokenizer, options, fetch_mmproj});

@@ -26,8 +26,7 @@ constexpr const char* kReloadFailed = "the model could not be loaded again; the 
 
 std::string usual_spelling(const std::string& name) {
   if (name.empty()) fail_field("model", "is required, since the server was started without one");
-  const hub::ModelId id = hub::require_model_id(name);
-  return id.repository + (id.revision == "main" ? "" : "@" + id.revision) + (id.gguf.empty() ? "" : ":" + id.gguf);
+  return hub::to_string(hub::require_model_id(name));
 }
 
 bool is_downloaded(const std::string& source) {

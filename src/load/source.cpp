@@ -16,14 +16,18 @@ namespace fs = std::filesystem;
 
 class FolderSource final : public ModelSource {
  public:
-  explicit FolderSource(fs::path folder) : folder_(std::move(folder)), config_(Config::read(folder_ / "config.json")) {
-    // These refuse what braid cannot run, before any weights are downloaded.
-    read_float8_block(config_);
-    refuse_unsupported_settings(config_);
+  FolderSource(fs::path folder, FileOpener opener)
+      : folder_(std::move(folder)),
+        opener_(std::move(opener)),
+        config_(Config::read(folder_ / "config.json")),
+        states_quantization_(check_quantization(folder_, config_)) {
+    refuse_unsupported_settings(folder_, config_);
   }
 
   Config config() const override { return config_; }
-  Checkpoint checkpoint() const override { return open_safetensors(folder_, read_float8_block(config_)); }
+  bool has_weights() const override { return has_safetensors(folder_, opener_); }
+  bool states_quantization() const override { return states_quantization_; }
+  Checkpoint checkpoint() const override { return open_safetensors(folder_, read_float8_block(config_), opener_); }
 
   TextParts text(std::span<const TokenId> config_eos) const override {
     const Tokenizer tokenizer = Tokenizer::load(folder_);
@@ -32,7 +36,9 @@ class FolderSource final : public ModelSource {
 
  private:
   fs::path folder_;
+  FileOpener opener_;
   Config config_;
+  bool states_quantization_;
 };
 
 class GgufSource final : public ModelSource {
@@ -73,14 +79,14 @@ std::map<fs::path, std::string> take_stamps(const fs::path& path) {
 
 }  // namespace
 
-std::unique_ptr<ModelSource> ModelSource::open(const fs::path& path) {
+std::unique_ptr<ModelSource> ModelSource::open(const fs::path& path, const FileOpener& opener) {
   std::map<fs::path, std::string> stamps = take_stamps(path);
   std::unique_ptr<ModelSource> source;
   if (fs::is_directory(path)) {
     refuse_adapter(path);
-    source = std::make_unique<FolderSource>(path);
+    source = std::make_unique<FolderSource>(path, opener);
   } else {
-    source = std::make_unique<GgufSource>(gguf::read_parts(path), split_parts(path).front());
+    source = std::make_unique<GgufSource>(gguf::read_parts(path, opener), split_parts(path).front());
   }
   source->stamps_ = std::move(stamps);
   return source;

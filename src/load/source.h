@@ -22,10 +22,14 @@ struct TextParts {
 // Each member reads only what it needs. All throw kBadCheckpoint.
 class ModelSource {
  public:
-  static std::unique_ptr<ModelSource> open(const std::filesystem::path& path);
+  static std::unique_ptr<ModelSource> open(const std::filesystem::path& path,
+                                           const FileOpener& opener = open_if_present);
   virtual ~ModelSource() = default;
 
   virtual Config config() const = 0;
+  // A folder may hold a config alone, which may say that the weights are not floats.
+  virtual bool has_weights() const { return true; }
+  virtual bool states_quantization() const { return false; }
   virtual Checkpoint checkpoint() const = 0;
   virtual TextParts text(std::span<const TokenId> config_eos) const = 0;
   // Throws if a file of the model has changed since open(), so that what was read may be of two models.

@@ -1,3 +1,6 @@
+#include <sched.h>
+#include <unistd.h>
+
 #include <gmock/gmock.h>
 
 #include <atomic>
@@ -83,6 +86,31 @@ TEST(Machine, AControlGroupLimitsCoresAndMemory) {
   write_file(root / "sys/fs/cgroup/job/cpu.max", "100000 100000\n");
   EXPECT_EQ(available_memory_bytes(root.path()), 1000000);
   EXPECT_EQ(usable_cores(root.path()), 1);
+  write_file(root / "sys/fs/cgroup/job/memory.high", "max\n");
+  EXPECT_EQ(available_memory_bytes(root.path()), 1000000);
+  write_file(root / "sys/fs/cgroup/memory.high", "700000\n");
+  write_file(root / "sys/fs/cgroup/memory.stat", "anon 100000\nfile 500000\n");
+  EXPECT_EQ(available_memory_bytes(root.path()), 600000);
+}
+
+TEST(Machine, EfficiencyCoresAreLeftOutUnlessThereAreNoOthers) {
+  const ScratchFolder intel, arm;
+  const int all = usable_cores(intel.path());
+  if (all < 2) GTEST_SKIP() << "it takes two cores";
+  const int own = sched_getcpu();
+  write_file(intel / "sys/devices/cpu_atom/cpus", fmt::format("5000-5003,{}-{}\n", own, own));
+  EXPECT_EQ(usable_cores(intel.path()), all - 1);
+  write_file(intel / "sys/devices/cpu_atom/cpus", "0-4095\n");
+  EXPECT_EQ(usable_cores(intel.path()), all);
+
+  const auto set_capacity = [&](int cpu, const char* text) {
+    write_file(arm / fmt::format("sys/devices/system/cpu/cpu{}/cpu_capacity", cpu), text);
+  };
+  for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF) || cpu <= own; ++cpu) set_capacity(cpu, "1024\n");
+  set_capacity(own, "718\n");
+  EXPECT_EQ(usable_cores(arm.path()), all);
+  set_capacity(own, "414\n");
+  EXPECT_EQ(usable_cores(arm.path()), all - 1);
 }
 
 }  // namespace

@@ -47,6 +47,16 @@ bool is_file(const fs::path& path) {
 
 }  // namespace
 
+std::vector<std::string> files_under(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code ignored;
+  for (const fs::directory_entry& entry :
+       fs::recursive_directory_iterator(folder, fs::directory_options::skip_permission_denied, ignored)) {
+    if (entry.is_regular_file(ignored)) names.push_back(entry.path().lexically_relative(folder));
+  }
+  return names;
+}
+
 FileLock::FileLock(const fs::path& path) {
   while (true) {
     descriptor_ = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664);

@@ -13,6 +13,9 @@
 
 namespace braid::hub {
 
+// Relative to `folder`.
+std::vector<std::string> files_under(const std::filesystem::path& folder);
+
 // Holds flock() on a file, as Python's filelock does. Waits for whoever has it.
 class FileLock {
  public:

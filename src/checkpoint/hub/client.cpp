@@ -7,6 +7,7 @@
 #include "base/interrupt.h"
 #include "base/json.h"
 #include "base/log.h"
+#include "checkpoint/hub/login.h"
 
 namespace braid::hub {
 namespace {
@@ -80,10 +81,13 @@ std::string_view meaning_of(const Reply& reply, bool has_token) {
   return reply.status == 404 ? "not found" : "the server failed";
 }
 
-void read_page(const std::string& body, const std::string& origin, std::vector<std::string>& files) try {
+void read_page(const std::string& body, const std::string& origin, std::vector<ListedFile>& files) try {
   for (const Json& entry : parse_json(body)) {
     const std::string path = entry.at("path");
-    if (entry.value("type", "file") == "file" && is_safe_path(path)) files.push_back(path);
+    if (entry.value("type", "file") != "file" || !is_safe_path(path)) continue;
+    files.push_back({path, std::nullopt});
+    if (const Json* size = find_member(entry, "size"); size != nullptr && size->is_number_integer())
+      files.back().size_bytes = size->get<std::uint64_t>();
   }
 } catch (const std::exception&) {
   fail(ErrorKind::kDownloadRefused, "{} does not answer like the hub: its list of files cannot be read", origin);
@@ -103,7 +107,7 @@ std::optional<Url> next_page(const Reply& reply, const Url& url) {
 Client::Client(const Settings& settings, std::string repository)
     : session_(settings),
       endpoint_(parse_endpoint(settings.endpoint)),
-      token_(settings.token),
+      token_(fresh_token(settings, endpoint_, session_)),
       repository_(std::move(repository)) {}
 
 Lookup Client::look_up(const std::string& revision, const std::string& name, int retries) {
@@ -119,8 +123,8 @@ Lookup Client::look_up(const std::string& revision, const std::string& name, int
   }
 }
 
-std::vector<std::string> Client::list_files(const std::string& revision, int retries) {
-  std::vector<std::string> files;
+std::vector<ListedFile> Client::list_files(const std::string& revision, int retries) {
+  std::vector<ListedFile> files;
   std::optional<Url> url =
       Url{fmt::format("{}api/models/{}/tree/{}?recursive=true", endpoint_.text, repository_, escape_url(revision)),
           endpoint_.origin};
@@ -139,11 +143,10 @@ std::vector<std::string> Client::list_files(const std::string& revision, int ret
   return files;
 }
 
-Reply Client::get(const RemoteFile& file, std::uint64_t offset, const BodyReader& read_body) {
-  std::vector<std::string> headers;
-  if (offset > 0) headers.push_back(fmt::format("Range: bytes={}-", offset));
+Reply Client::get(const RemoteFile& file, std::uint64_t offset, std::optional<std::uint64_t> end,
+                  const BodyReader& read_body) {
   // Each try starts at the hub, because the signed address that it redirects to expires.
-  return follow(file.url, headers, read_body);
+  return follow(file.url, {fmt::format("Range: bytes={}-{}", offset, end ? std::to_string(*end - 1) : "")}, read_body);
 }
 
 // A HEAD request stops at the redirect that describes the file, since the store behind it has etags of its own.

@@ -19,6 +19,11 @@ struct RemoteFile {
   std::optional<std::uint64_t> size_bytes;
 };
 
+struct ListedFile {
+  std::string path;  // a safe one
+  std::optional<std::uint64_t> size_bytes;
+};
+
 struct Lookup {
   std::optional<RemoteFile> file;
   bool is_known_absent = false;  // the hub said that this very file is missing, which a bare 404 does not
@@ -32,10 +37,12 @@ class Client {
   // A failure that may pass is tried again up to `retries` times.
   Lookup look_up(const std::string& revision, const std::string& name, int retries);
 
-  std::vector<std::string> list_files(const std::string& revision, int retries);
+  std::vector<ListedFile> list_files(const std::string& revision, int retries);
 
-  // One try at the bytes from `offset` on. The reply may start elsewhere, break off, or be a refusal.
-  Reply get(const RemoteFile& file, std::uint64_t offset, const BodyReader& read_body);
+  // One try at the bytes from `offset` up to `end`, or the file's. The reply may start elsewhere, break off, or be a
+  // refusal.
+  Reply get(const RemoteFile& file, std::uint64_t offset, std::optional<std::uint64_t> end,
+            const BodyReader& read_body);
 
   // Waits before another try, which is retry number `retry`, counted from 0. Throws what `reply` means instead if
   // that will not pass, or if `retries` are spent.

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <utility>
@@ -17,6 +18,11 @@ namespace braid::hub {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The hub's storage refuses to send a very large file in one reply.
+constexpr std::uint64_t kMaxRequestBytes = 8 * kGiB;
+
+fs::path partial_path(const fs::path& target) { return target.string() + ".incomplete"; }
 
 // The first bytes of a file. It stays on the disk if it is not finished.
 class PartialFile {
@@ -63,26 +69,16 @@ class PartialFile {
   std::uint64_t size_bytes_ = 0;
 };
 
-void check_room(const RemoteFile& file, const PartialFile& partial) {
-  std::error_code unknown;
-  const fs::space_info space = fs::space(partial.path(), unknown);
-  if (!file.size_bytes || unknown || space.capacity == 0) return;
-  if (const std::uint64_t needed_bytes = *file.size_bytes - partial.size_bytes(); needed_bytes > space.available) {
-    fail(ErrorKind::kSystem, "{} needs {}, and {} has {} free. HF_HOME or HF_HUB_CACHE chooses another cache",
-         printable(file.name), format_bytes(needed_bytes), partial.path().parent_path().string(),
-         format_bytes(space.available));
-  }
-}
-
 // Asks once for the rest of the file. Returns the reply if the file is still not whole.
 std::optional<Reply> continue_transfer(Client& client, const RemoteFile& file, PartialFile& partial,
                                        ByteProgress& progress) {
   bool has_begun = false;
   std::string fault;
-  Reply reply = client.get(file, partial.size_bytes(), [&](const Reply& head, std::string_view bytes) {
+  std::optional<std::uint64_t> end = partial.size_bytes() + kMaxRequestBytes;
+  if (end >= file.size_bytes) end.reset();
+  Reply reply = client.get(file, partial.size_bytes(), end, [&](const Reply& head, std::string_view bytes) {
     if (!std::exchange(has_begun, true)) {
-      const std::uint64_t first =
-          head.status == 206 ? head.number("content-range", "bytes ").value_or(partial.size_bytes()) : 0;
+      const std::uint64_t first = head.first_byte().value_or(partial.size_bytes());
       if (first > partial.size_bytes()) fault = "the server sent the wrong part";
       partial.truncate(fault.empty() ? first : 0);
     }
@@ -126,10 +122,16 @@ void transfer(Client& client, const RemoteFile& file, PartialFile& partial, bool
 
 }  // namespace
 
+std::uint64_t bytes_to_download(const RemoteFile& file, const fs::path& target) {
+  std::error_code absent;
+  const std::uint64_t held_bytes = fs::file_size(partial_path(target), absent),
+                      size_bytes = file.size_bytes.value_or(0);
+  return absent ? size_bytes : size_bytes - std::min(held_bytes, size_bytes);
+}
+
 void download(Client& client, const RemoteFile& file, const fs::path& target, bool show_progress) {
-  PartialFile partial(target.string() + ".incomplete");
+  PartialFile partial(partial_path(target));
   if (file.size_bytes && partial.size_bytes() > *file.size_bytes) partial.truncate(0);
-  check_room(file, partial);
   transfer(client, file, partial, show_progress);
   if (!matches_etag(partial.path(), file.etag)) {
     log(LogLevel::kWarning, "{} does not match its checksum, so it is downloaded again", printable(file.name));

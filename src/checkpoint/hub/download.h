@@ -11,4 +11,7 @@ namespace braid::hub {
 // call continues. The caller keeps other processes away from both.
 void download(Client& client, const RemoteFile& file, const std::filesystem::path& target, bool show_progress);
 
+// What that would add to the disk, as far as the hub says.
+std::uint64_t bytes_to_download(const RemoteFile& file, const std::filesystem::path& target);
+
 }  // namespace braid::hub

@@ -117,6 +117,18 @@ std::string escape_url(std::string_view text, std::string_view kept) {
   return result;
 }
 
+std::string unescape_url(std::string_view text) {
+  std::string result;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    unsigned char byte = 0;
+    const bool is_escape = text[at] == '%' && at + 2 < text.size() &&
+                           std::from_chars(&text[at + 1], &text[at + 1] + 2, byte, 16).ptr == &text[at + 1] + 2;
+    result += is_escape ? static_cast<char>(byte) : text[at];
+    if (is_escape) at += 2;
+  }
+  return result;
+}
+
 std::string Reply::header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string() : found->second;
@@ -155,6 +167,19 @@ HttpSession::HttpSession(const Settings& settings)
 
 Reply HttpSession::send(const Url& url, const std::vector<std::string>& headers, const BodyReader& read_body,
                         std::optional<std::chrono::steady_clock::time_point> deadline) {
+  curl_easy_setopt(handle_.get(), CURLOPT_HTTPGET, 1L);
+  if (!read_body) curl_easy_setopt(handle_.get(), CURLOPT_NOBODY, 1L);
+  return perform(url, headers, read_body, deadline);
+}
+
+Reply HttpSession::post(const Url& url, const std::string& form, const BodyReader& read_body) {
+  curl_easy_setopt(handle_.get(), CURLOPT_NOBODY, 0L);
+  curl_easy_setopt(handle_.get(), CURLOPT_COPYPOSTFIELDS, form.c_str());
+  return perform(url, {}, read_body, std::nullopt);
+}
+
+Reply HttpSession::perform(const Url& url, const std::vector<std::string>& headers, const BodyReader& read_body,
+                           std::optional<std::chrono::steady_clock::time_point> deadline) {
   const std::unique_ptr<curl_slist, void (*)(curl_slist*)> lines(
       curl_slist_append(nullptr, "Accept-Encoding: identity"), curl_slist_free_all);
   for (const std::string& line : headers) curl_slist_append(lines.get(), line.c_str());
@@ -164,7 +189,6 @@ Reply HttpSession::send(const Url& url, const std::vector<std::string>& headers,
   const long timeout_seconds = (read_body ? stall_timeout_ : metadata_timeout_).count();
   CURL* curl = handle_.get();
   curl_easy_setopt(curl, CURLOPT_URL, url.text.c_str());
-  curl_easy_setopt(curl, read_body ? CURLOPT_HTTPGET : CURLOPT_NOBODY, 1L);
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, lines.get());
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &exchange);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &exchange);

@@ -29,6 +29,8 @@ std::optional<Url> parse_url(const std::string& text, const Url* base = nullptr)
 
 // Percent-encodes all but letters, digits, "-._~" and the characters of `kept`.
 std::string escape_url(std::string_view text, std::string_view kept = {});
+// Leaves a "%" that two hexadecimal digits do not follow.
+std::string unescape_url(std::string_view text);
 
 struct Reply {
   int status = 0;                              // 0 if no answer came
@@ -39,6 +41,8 @@ struct Reply {
   std::string header(const std::string& name) const;
   // The whole number that follows the first `prefix` in a header.
   std::optional<std::uint64_t> number(const std::string& name, std::string_view prefix = {}) const;
+  // Where in the file its body starts. Empty if it is a part, and does not say which.
+  std::optional<std::uint64_t> first_byte() const { return status == 206 ? number("content-range", "bytes ") : 0; }
   bool is_success() const { return status / 100 == 2; }
   bool is_redirect() const { return status / 100 == 3 && headers.contains("location"); }
 };
@@ -54,8 +58,13 @@ class HttpSession {
   // GET, or HEAD if `read_body` is empty. `headers` are lines such as "Range: bytes=5-". Throws Interrupted.
   Reply send(const Url& url, const std::vector<std::string>& headers, const BodyReader& read_body,
              std::optional<std::chrono::steady_clock::time_point> deadline = {});
+  // `form` is already escaped.
+  Reply post(const Url& url, const std::string& form, const BodyReader& read_body);
 
  private:
+  Reply perform(const Url& url, const std::vector<std::string>& headers, const BodyReader& read_body,
+                std::optional<std::chrono::steady_clock::time_point> deadline);
+
   std::unique_ptr<void, void (*)(void*)> handle_;
   std::unique_ptr<void, void (*)(void*)> connections_;
   std::chrono::seconds metadata_timeout_;

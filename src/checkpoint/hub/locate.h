@@ -1,29 +1,45 @@
 // Finds a model's files: in a folder, in huggingface_hub's cache, or on the hub.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
+
+#include "base/files.h"
 
 namespace braid::hub {
 
 enum class Need {
-  kConfig,  // config.json alone
-  kModel,   // also the tokenizer, the chat template, the generation config and the weights
-  kVision,  // also the vision tower of a GGUF model, if its repository has one
+  kConfig,   // config.json, or a GGUF file's header
+  kHeaders,  // also the tokenizer, the chat template, the generation config and the headers of any weights
+  kModel,    // also the weights
+  kVision,   // also the vision tower of a GGUF model, if its repository has one
 };
 
-// Hears a GGUF model's first file and its whole size, before any of it is fetched. May throw.
-using SizeCheck = std::function<void(const std::string& file, std::uint64_t size_bytes)>;
+struct ModelFiles {
+  std::filesystem::path path;  // a folder, or the first part of a GGUF file
+  // For its weights, of which it reads from the hub what is asked for, and keeps nothing on disk. If only the config is
+  // at hand, it finds none.
+  FileOpener open = open_if_present;
+  std::optional<std::filesystem::path> draft_head;  // if a GGUF model's repository has one in a file of its own
+};
 
-// `model` is a folder, a GGUF file, or `owner/name[@revision][:file.gguf or :Q4_K_M]`. Downloads what is missing, and
-// returns the folder or the GGUF file, which is needed whole whatever `need` says.
+using Check = std::function<void(const ModelFiles& files)>;
+
+struct Wishes {
+  bool is_hub_id = false;  // the name is never taken for a path, and it is kInvalidArgument if it is no hub id
+  // Judges a model before any of its weights are fetched, and throws kBadCheckpoint if it cannot be run, or kSystem if
+  // there is no room. The message then gains a GGUF file of the same repository that passes.
+  Check check;
+  // Asked about a draft head that has not been fetched.
+  std::function<bool(const ModelFiles& files)> wants_draft_head;
+};
+
+// `model` is a folder, a GGUF file, or a name for parse_model_id(). Downloads what is needed and missing.
 // Throws kDownloadRefused if the hub will not give the model or cannot be reached, and the cache lacks it.
-std::filesystem::path locate(const std::string& model, Need need, const SizeCheck& check_size = {});
-// The same for a name that is never taken for a path. Throws kInvalidArgument if it is no hub id.
-std::filesystem::path locate_on_hub(const std::string& model, Need need, const SizeCheck& check_size);
+ModelFiles locate(const std::string& model, Need need, const Wishes& wishes = {});
 
 // The ids of the repositories of which the cache has a config, sorted.
 std::vector<std::string> cached_models();

@@ -1,5 +1,6 @@
 #include "checkpoint/hub/model_files.h"
 
+#include <algorithm>
 #include <set>
 
 #include "base/error.h"
@@ -9,8 +10,6 @@
 namespace braid::hub {
 namespace {
 
-constexpr const char* kIndexFile = "model.safetensors.index.json";
-constexpr const char* kWeightsFile = "model.safetensors";
 constexpr const char* kTokenizerFile = "tokenizer.json";
 
 std::set<std::string> shard_names(const std::filesystem::path& index_path) {
@@ -32,12 +31,14 @@ std::set<std::string> shard_names(const std::filesystem::path& index_path) {
 
 }  // namespace
 
-std::optional<std::string> find_missing_file(const std::filesystem::path& folder, Need need,
-                                             const std::function<bool(const std::string& name)>& obtain) {
+std::optional<std::string> obtain_config(const Obtain& obtain) {
   if (!obtain(kConfigFile)) return kConfigFile;
-  obtain("adapter_config.json");  // so that the model is refused, as a folder with one is
-  if (need == Need::kConfig) return std::nullopt;
+  // Each says something of the weights, for which the model may be refused.
+  for (const char* name : {"adapter_config.json", "hf_quant_config.json", "hadamard_packing.json"}) obtain(name);
+  return std::nullopt;
+}
 
+std::optional<std::string> obtain_text_files(const Obtain& obtain) {
   if (!obtain(kTokenizerFile)) return kTokenizerFile;
   obtain("tokenizer_config.json");
   obtain("generation_config.json");
@@ -45,15 +46,19 @@ std::optional<std::string> find_missing_file(const std::filesystem::path& folder
   obtain("preprocessor_config.json");
   obtain("processor_config.json");
   if (!obtain("chat_template.jinja")) obtain("chat_template.json");
-
-  if (!obtain(kIndexFile)) {
-    if (obtain(kWeightsFile)) return std::nullopt;
-    return fmt::format("{} or {}", kWeightsFile, kIndexFile);
-  }
-  for (const std::string& shard : shard_names(folder / kIndexFile)) {
-    if (!obtain(shard)) return shard;
-  }
   return std::nullopt;
+}
+
+std::vector<std::string> weight_files(const std::filesystem::path& folder, const Obtain& obtain) {
+  if (!obtain(kIndexFile)) return {kWeightsFile};
+  const std::set<std::string> shards = shard_names(folder / kIndexFile);
+  return {shards.begin(), shards.end()};
+}
+
+bool lists_safetensors(const std::vector<std::string>& names) {
+  const auto is_shard = [](const std::string& name) { return name.ends_with(".safetensors"); };
+  return std::ranges::count(names, kWeightsFile) > 0 ||
+         (std::ranges::count(names, kIndexFile) > 0 && std::ranges::any_of(names, is_shard));
 }
 
 }  // namespace braid::hub

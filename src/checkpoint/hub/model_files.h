@@ -1,20 +1,30 @@
-// Which files of a repository a model needs.
+// Which files of a repository a safetensors model needs.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
-
-#include "checkpoint/hub/locate.h"
+#include <vector>
 
 namespace braid::hub {
 
 inline constexpr const char* kConfigFile = "config.json";
+inline constexpr const char* kWeightsFile = "model.safetensors";
+inline constexpr const char* kIndexFile = "model.safetensors.index.json";
 
-// Calls `obtain` for each file that is of use, the weights last. It answers whether the file is now in `folder`.
-// Stops at a file that the model cannot do without, and returns its name. A bad shard index throws kBadCheckpoint.
-std::optional<std::string> find_missing_file(const std::filesystem::path& folder, Need need,
-                                             const std::function<bool(const std::string& name)>& obtain);
+// Answers whether the file is now in the model's folder. The first two return the name of one that the model cannot
+// do without, if it is not.
+using Obtain = std::function<bool(const std::string& name)>;
+
+std::optional<std::string> obtain_config(const Obtain& obtain);
+// The tokenizer, the chat template and all other settings.
+std::optional<std::string> obtain_text_files(const Obtain& obtain);
+// The names of the files of weights, whether or not they exist. It obtains only their index, and a bad one throws
+// kBadCheckpoint.
+std::vector<std::string> weight_files(const std::filesystem::path& folder, const Obtain& obtain);
+
+// Whether a repository with these files has such weights. One of GGUF files may have kept the config and the index.
+bool lists_safetensors(const std::vector<std::string>& names);
 
 }  // namespace braid::hub

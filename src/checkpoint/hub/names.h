@@ -10,10 +10,14 @@ namespace braid::hub {
 struct ModelId {
   std::string repository;  // owner/name
   std::string revision;    // a branch, a tag or a commit
-  std::string gguf;        // a file or a type such as Q4_K_M; empty for safetensors
+  std::string gguf;        // a file or a type such as Q4_K_M; empty for safetensors, or else the default type
 };
 
-// Reads `owner/name[@revision][:gguf]`. Nothing if the text has another form.
+// "owner/name@revision:gguf", without what may be left out.
+std::string to_string(const ModelId& id);
+
+// Reads that, also after "hf.co/" or "huggingface.co/", or the address of a page or a file of a model, there or at
+// HF_ENDPOINT. Nothing if the text has another form.
 std::optional<ModelId> parse_model_id(std::string_view text);
 
 // The same, but it throws kInvalidArgument for the field "model".

@@ -45,9 +45,11 @@ fs::path path_variable(std::initializer_list<const char*> names, const fs::path&
   return value == "~" || value.starts_with("~/") ? home_folder() + value.substr(1) : value;
 }
 
+std::string given_token() { return std::string(trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"}))); }
+
 std::string read_token(const fs::path& file) {
   std::string source = "HF_TOKEN";
-  std::string token(trimmed(variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"})));
+  std::string token = given_token();
   if (std::error_code ignored; token.empty() && fs::exists(file, ignored)) {
     source = file;
     try {
@@ -56,7 +58,7 @@ std::string read_token(const fs::path& file) {
       log(LogLevel::kWarning, "going on without a hub token: {}", error.what());
     }
   }
-  if (std::ranges::any_of(token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+  if (!is_one_word(token)) {
     fail(ErrorKind::kInvalidArgument, "the hub token in {} must be one word of ASCII characters", source);
   }
   return token;
@@ -79,15 +81,27 @@ std::string find_certificate_file() {
 
 }  // namespace
 
-Settings Settings::from_environment() {
-  const fs::path home = path_variable({"HF_HOME"}, user_cache_folder() / "huggingface");
+bool is_one_word(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c > ' ' && c <= '~'; });
+}
+
+std::string endpoint_from_environment() {
   std::string endpoint(trimmed(variable({"HF_ENDPOINT"})));
   endpoint.erase(endpoint.find_last_not_of('/') + 1);
+  return endpoint.empty() ? "https://huggingface.co" : endpoint;
+}
+
+Settings Settings::from_environment() {
+  constexpr const char* kLoginClientId = "26be6b09-91c5-47da-9861-d2d2bb7a7e36";  // the public one of `hf auth login`
+  const fs::path home = path_variable({"HF_HOME"}, user_cache_folder() / "huggingface");
+  const fs::path token_file = path_variable({"HF_TOKEN_PATH"}, home / "token");
+  const std::string client_id = variable({"HF_DEVICE_CODE_OAUTH_CLIENT_ID"});
   return {
-      .endpoint = endpoint.empty() ? "https://huggingface.co" : endpoint,
+      .endpoint = endpoint_from_environment(),
       .cache = path_variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
-      .token =
-          is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}) ? "" : read_token(path_variable({"HF_TOKEN_PATH"}, home / "token")),
+      .token = is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"}) ? "" : read_token(token_file),
+      .token_file = given_token().empty() ? token_file : fs::path(),
+      .login_client_id = client_id.empty() ? kLoginClientId : client_id,
       .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
       .show_progress = !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"}),
       .metadata_timeout = timeout("HF_HUB_ETAG_TIMEOUT"),

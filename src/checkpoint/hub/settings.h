@@ -4,13 +4,16 @@
 #include <chrono>
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace braid::hub {
 
 struct Settings {
   std::string endpoint;  // with no "/" at its end
   std::filesystem::path cache;
-  std::string token;  // empty if there is none
+  std::string token;                 // empty if there is none
+  std::filesystem::path token_file;  // empty unless the token is from there
+  std::string login_client_id;       // to which a browser login's tokens were given
   bool offline = false;
   bool show_progress = true;
   std::chrono::seconds metadata_timeout{};  // for the whole of a HEAD request
@@ -21,5 +24,11 @@ struct Settings {
   // A variable that is empty counts as not set. Throws kInvalidArgument.
   static Settings from_environment();
 };
+
+// As Settings::endpoint.
+std::string endpoint_from_environment();
+
+// Printable ASCII without a space, as a token must be.
+bool is_one_word(std::string_view text);
 
 }  // namespace braid::hub

@@ -1,0 +1,100 @@
+#include "load/fetch.h"
+
+#include "base/log.h"
+#include "checkpoint/hub/locate.h"
+#include "load/draft_setup.h"
+#include "load/fit.h"
+#include "load/source.h"
+#include "models/registry.h"
+
+namespace braid {
+namespace {
+
+bool may_draft_with_head(const LoadOptions& options) {
+  return options.speculation == Speculation::kAuto || options.speculation == Speculation::kMtp;
+}
+
+Preview read_preview(const hub::ModelFiles& files, const ModelSource& source, LoadOptions options) {
+  const Config config = source.config();
+  Preview preview{config, describe_model(config, options.dtype), std::nullopt};
+  if (!source.has_weights()) {
+    expect_draft_head(preview.model, config, options);
+    return preview;
+  }
+  // A head that is still on the hub is judged after its download.
+  if (files.draft_head && options.speculation == Speculation::kMtp) options.speculation = Speculation::kAuto;
+  bind_with_draft_head(preview.model, config, preview.checkpoint.emplace(source.checkpoint()), options);
+  return preview;
+}
+
+// The steps of a load that can fail. `room` may be null.
+void rehearse_load(const hub::ModelFiles& files, const LoadOptions& options, const MemoryRoom* room) {
+  const QuietScope quiet;
+  const std::unique_ptr<ModelSource> source = ModelSource::open(files.path, files.open);
+  Preview preview = read_preview(files, *source, options);
+  const Checkpoint* const checkpoint = preview.checkpoint ? &*preview.checkpoint : nullptr;
+  // A config alone gives the size only of weights that are floats.
+  if (room != nullptr && (checkpoint != nullptr || !source->states_quantization())) {
+    drop_draft_head_if_cramped(preview.model, checkpoint, options, *room);
+    plan_within(preview.model, checkpoint, options, *room);
+  }
+  if (checkpoint != nullptr) source->text(preview.model.eos_tokens);
+}
+
+bool lacks_draft_head(const hub::ModelFiles& files, const LoadOptions& options) {
+  const QuietScope quiet;
+  const std::unique_ptr<ModelSource> source = ModelSource::open(files.path, files.open);
+  const Config config = source->config();
+  Model model = describe_model(config, options.dtype);
+  return source->checkpoint().take_draft_head().tensors.empty() && add_draft_head(model, config, options.dtype);
+}
+
+hub::Wishes wishes_for(const LoadOptions& options, const MemoryRoom* room) {
+  hub::Wishes wishes{.check = [&options, room](const hub::ModelFiles& files) { rehearse_load(files, options, room); }};
+  if (may_draft_with_head(options))
+    wishes.wants_draft_head = [&options](const hub::ModelFiles& files) { return lacks_draft_head(files, options); };
+  return wishes;
+}
+
+// The hub does not judge files that are already here.
+hub::ModelFiles locate_and_judge(const std::string& name, const LoadOptions& options, const MemoryRoom* room) {
+  hub::Wishes wishes = wishes_for(options, room);
+  bool is_judged = false;
+  wishes.check = [&](const hub::ModelFiles& files) {
+    rehearse_load(files, options, room);
+    is_judged = true;
+  };
+  hub::ModelFiles files = hub::locate(name, hub::Need::kHeaders, wishes);
+  if (!is_judged) rehearse_load(files, options, room);
+  return files;
+}
+
+}  // namespace
+
+std::filesystem::path fetch_model(const std::string& name, bool is_hub_id, const LoadOptions& options,
+                                  const MemoryRoom& room) {
+  hub::Wishes wishes = wishes_for(options, &room);
+  wishes.is_hub_id = is_hub_id;
+  return hub::locate(name, hub::Need::kModel, wishes).path;
+}
+
+void fetch_vision_tower(const std::string& name, bool is_hub_id) {
+  hub::locate(name, hub::Need::kVision, {.is_hub_id = is_hub_id});
+}
+
+Preview preview_model(const std::string& name, const LoadOptions& options) {
+  const hub::ModelFiles files = locate_and_judge(name, options, nullptr);
+  return read_preview(files, *ModelSource::open(files.path, files.open), options);
+}
+
+void check_room_for(const std::string& name, const LoadOptions& options, const MemoryRoom& room) {
+  const QuietScope quiet;
+  locate_and_judge(name, options, &room);
+}
+
+Model preview_states(const std::string& name, const LoadOptions& options) {
+  const hub::ModelFiles files = hub::locate(name, hub::Need::kConfig);
+  return read_preview(files, *ModelSource::open(files.path, files.open), options).model;
+}
+
+}  // namespace braid
