@@ -16,7 +16,7 @@ std::set<const InputFile*> files_of(const Checkpoint& checkpoint) {
   std::set<const InputFile*> files;
   for (const auto& [name, tensor] : checkpoint.tensors) {
     files.insert(tensor.file.get());
-    if (tensor.scales_apart.file) files.insert(tensor.scales_apart.file.get());
+    if (tensor.source && tensor.source->second_file() != nullptr) files.insert(tensor.source->second_file());
     if (tensor.factors.values) files.insert(tensor.factors.values->file.get());
   }
   return files;

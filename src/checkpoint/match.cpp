@@ -33,8 +33,11 @@ void match(const Checkpoint& checkpoint, const std::string& name, const Shape& s
   }
   if (tensor->type == nullptr) refuse_type(*tensor, checkpoint);
   if (tensor->type->name == kFloat8Name && !tensor->factors.values)
-    tensor->refuse("is FP8, but has no 'weight_scale_inv'");
+    tensor->refuse("is FP8, but has no 'weight_scale' or 'weight_scale_inv'");
   if (tensor->shape == shape) return;
+  // A vector may have axes of length 1 around it, as Kimi's A_log has.
+  if (shape.size() == 1 && std::ranges::count(tensor->shape, shape[0]) > 0 && element_count(tensor->shape) == shape[0])
+    return;
   // MLX also shifts the norms, and nothing in the file says so.
   const bool is_mlx = shape.size() == 3 && tensor->shape == Shape{shape[0], shape[2], shape[1]};
   tensor->refuse(fmt::format("has the shape {}, but the config's sizes give {}{}", to_string(tensor->shape),
@@ -83,7 +86,9 @@ void match_tensors(const WeightList& weights, const Checkpoint& checkpoint) {
 }
 
 bool same_contents(const Tensor& left, const Tensor& right) {
-  if (left.type != right.type || left.type == nullptr || left.factors.values || left.shape != right.shape) return false;
+  if (left.type != right.type || left.type == nullptr || left.shape != right.shape) return false;
+  if (!left.lies_whole() || !right.lies_whole()) return false;
+  if (left.file->is_remote() || right.file->is_remote()) return true;  // before a download, assume the smaller model
   const std::uint64_t total = left.type->bytes_of(element_count(left.shape));
   std::vector<std::byte> ours, theirs;
   for (std::uint64_t done = 0; done < total && ours == theirs; done += ours.size()) {

@@ -136,7 +136,8 @@ std::vector<Tensor> read_tensors(const fs::path& source, const FileOpener& open)
 
 // Fine-tunes put many things before the names, so the embedding shows what the prefix is.
 std::string find_prefix(const std::vector<Tensor>& tensors, const std::string& source) {
-  for (const std::string_view embedding : {kEmbeddingName, "embeddings.weight", "embedding.weight"}) {
+  for (const std::string_view embedding :
+       {kEmbeddingName, "word_embeddings.weight", "embeddings.weight", "embedding.weight"}) {
     std::optional<std::string> shortest;
     for (const Tensor& tensor : tensors) {
       if (!tensor.name.ends_with(embedding) || tensor.name.find(kDraftPrefix) != std::string::npos) continue;

@@ -66,6 +66,41 @@ void attach_factors(Tensor& tensor, Tensor factors, Float8Block stated, bool are
                     .are_divisors = are_divisors};
 }
 
+// Gives GGUF's blocks, which hold their scales first. Then the byte i of a group has the code i of each half of it,
+// where safetensors have two neighbours to a byte.
+class Float4Blocks final : public ByteSource {
+ public:
+  Float4Blocks(Tensor codes, Tensor scales, int group_elements)
+      : codes_(std::move(codes)), scales_(std::move(scales)), group_bytes_(group_elements / 2) {}
+
+  void read(std::uint64_t offset, std::span<std::byte> into) const override {
+    const std::size_t groups = codes_.type->block_elements / 2 / group_bytes_, half = group_bytes_ / 2;
+    const std::size_t blocks = into.size() / codes_.type->block_bytes,
+                      first = offset / codes_.type->block_bytes * groups;
+    std::vector<std::byte> scales(blocks * groups), codes(scales.size() * group_bytes_);
+    scales_.file->read(scales_.offset + first, scales);
+    codes_.file->read(codes_.offset + first * group_bytes_, codes);
+    const std::byte* from = codes.data();
+    std::byte* to = into.data();
+    for (std::size_t block = 0; block < blocks; ++block) {
+      to = std::copy_n(&scales[block * groups], groups, to);
+      for (std::size_t group = 0; group < groups; ++group, from += group_bytes_) {
+        for (std::size_t i = 0; i < half; ++i) {
+          const std::byte early = from[i], late = from[half + i];
+          *to++ = (early & std::byte{0x0f}) | late << 4;
+          *to++ = early >> 4 | (late & std::byte{0xf0});
+        }
+      }
+    }
+  }
+  const InputFile* second_file() const override { return scales_.file.get(); }
+
+ private:
+  Tensor codes_;
+  Tensor scales_;
+  std::size_t group_bytes_;
+};
+
 // `codes` has two to a byte along its last axis. The type of the scales tells MXFP4 from NVFP4.
 Tensor with_scales(Tensor codes, const Tensor& scales) {
   const bool is_mx = holds_exponents(scales);
@@ -85,7 +120,8 @@ Tensor with_scales(Tensor codes, const Tensor& scales) {
   expected.back() /= group;
   if (scales.shape != expected)
     scales.refuse(fmt::format("must have the shape {}, found {}", to_string(expected), to_string(scales.shape)));
-  codes.scales_apart = {scales.file, scales.offset, group};
+  codes.source = std::make_shared<const Float4Blocks>(codes, scales, group);
+  codes.offset = 0;
   return codes;
 }
 

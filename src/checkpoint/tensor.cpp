@@ -16,32 +16,28 @@ constexpr std::uint64_t kMaxElements = std::uint64_t{1} << 48;
 
 std::int64_t row_elements(const Shape& shape) { return element_count({shape.begin() + 1, shape.end()}); }
 
-// A block holds its scales first. Then the byte i of a group holds the code i of each half of the group.
-void join_blocks(const Tensor& tensor, std::int64_t first, std::span<std::byte> into) {
-  const auto& [file, offset, group] = tensor.scales_apart;
-  const int groups = tensor.type->block_elements / group, quarter = group / 4;
-  const std::size_t blocks = into.size() / tensor.type->block_bytes;
-  std::vector<std::byte> scales(blocks * groups), codes(scales.size() * group / 2);
-  file->read(offset + first / group, scales);
-  tensor.file->read(tensor.offset + first / 2, codes);
-  const std::byte* from = codes.data();
-  std::byte* to = into.data();
-  for (std::size_t block = 0; block < blocks; ++block) {
-    to = std::copy_n(&scales[block * groups], groups, to);
-    for (int index = 0; index < groups; ++index, from += group / 2) {
-      for (int i = 0; i < quarter; ++i) {
-        const std::byte early = from[i], late = from[quarter + i];
-        *to++ = (early & std::byte{0x0f}) | late << 4;
-        *to++ = early >> 4 | (late & std::byte{0xf0});
-      }
-    }
-  }
-}
-
 // From the element `first` on, as they are stored.
 void read_elements(const Tensor& tensor, std::int64_t first, std::span<std::byte> into) {
-  if (tensor.scales_apart.file) return join_blocks(tensor, first, into);
-  tensor.file->read(tensor.offset + tensor.type->bytes_of(first), into);
+  const std::uint64_t offset = tensor.offset + tensor.type->bytes_of(first);
+  tensor.source ? tensor.source->read(offset, into) : tensor.file->read(offset, into);
+}
+
+// `values` has its rows from `first` on.
+void apply_factors(const Tensor& tensor, std::int64_t first, std::span<float> values, std::vector<std::byte>& stored) {
+  const Tensor::Factors& factors = tensor.factors;
+  const std::int64_t columns = row_elements(tensor.shape);
+  std::vector<float> scales;
+  for (std::int64_t row = 0, held = -1; row * columns < std::ssize(values); ++row) {
+    const std::int64_t place = tensor.row_places ? (*tensor.row_places)[first + row] : first + row;
+    const std::int64_t wanted = (factors.first_row + place) / factors.block_rows;
+    if (std::exchange(held, wanted) != wanted) factors.values->read_floats(wanted, 1, stored, scales);
+    float* value = &values[row * columns];
+    for (std::int64_t block = 0; block < std::ssize(scales); ++block) {
+      const float factor = factors.are_divisors ? 1 / scales[block] : scales[block];
+      for (auto left = std::min(factors.block_columns, columns - block * factors.block_columns); left > 0; --left)
+        *value++ *= factor;
+    }
+  }
 }
 
 template <class Integer>
@@ -95,7 +91,8 @@ std::optional<std::uint64_t> Tensor::stored_bytes() const {
 std::string Tensor::describe_storage() const {
   std::string text = fmt::format("{} {} {} {}", type_name, to_string(shape), offset, file->stamp());
   if (row_places) text += fmt::format(" rows {}", XXH3_64bits(row_places->data(), std::span(*row_places).size_bytes()));
-  if (scales_apart.file) text += fmt::format(" scales {} {}", scales_apart.offset, scales_apart.file->stamp());
+  if (source) text += " made " + (source->second_file() != nullptr ? source->second_file()->stamp() : "");
+  if (gain != 1 || addend != 0) text += fmt::format(" times {} plus {}", gain, addend);
   if (factors.values) {
     text += fmt::format(" factors {} {} {} {} {}", factors.block_rows, factors.block_columns, factors.are_divisors,
                         factors.first_row, factors.values->describe_storage());
@@ -115,13 +112,7 @@ Tensor Tensor::rows(std::int64_t first, std::int64_t count) const {
                                                                         row_places->begin() + first + count);
     return view;
   }
-  const std::int64_t skipped = first * row_elements(shape);
-  if (scales_apart.file) {
-    view.offset += skipped / 2;
-    view.scales_apart.offset += skipped / scales_apart.group_elements;
-  } else if (type != nullptr) {
-    view.offset += type->bytes_of(skipped);
-  }
+  if (type != nullptr) view.offset += type->bytes_of(first * row_elements(shape));
   view.factors.first_row += first;
   return view;
 }
@@ -159,20 +150,9 @@ void Tensor::read_floats(std::int64_t first, std::int64_t count, std::vector<std
   read_rows(first, count, stored);
   values.resize(count * columns);
   type->widen(stored.data(), std::ssize(values), values.data());
-  if (!factors.values) return;
-  std::vector<float> scales;
-  for (std::int64_t row = 0, held = -1; row < count; ++row) {
-    const std::int64_t place = factors.first_row + (row_places ? (*row_places)[first + row] : first + row);
-    if (std::exchange(held, place / factors.block_rows) != place / factors.block_rows)
-      factors.values->read_floats(held, 1, stored, scales);
-    float* value = &values[row * columns];
-    for (std::int64_t block = 0; block < std::ssize(scales); ++block) {
-      const float factor = factors.are_divisors ? 1 / scales[block] : scales[block];
-      for (std::int64_t left = std::min(factors.block_columns, columns - block * factors.block_columns); left > 0;
-           --left)
-        *value++ *= factor;
-    }
-  }
+  if (factors.values) apply_factors(*this, first, values, stored);
+  if (gain == 1 && addend == 0) return;
+  for (float& value : values) value = value * gain + addend;
 }
 
 std::vector<std::int64_t> Tensor::read_integers() const {
@@ -202,7 +182,7 @@ const Tensor* Checkpoint::find(std::string_view name) const {
 bool Checkpoint::is_quantized() const {
   return std::ranges::any_of(tensors, [](const auto& entry) {
     return !entry.first.starts_with(kDraftPrefix) && entry.second.type != nullptr &&
-           entry.second.type->is_quantized() && !entry.second.scales_apart.file;
+           entry.second.type->is_quantized() && !entry.second.source;
   });
 }
 

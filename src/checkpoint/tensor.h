@@ -22,6 +22,15 @@ std::int64_t element_count(const Shape& shape);
 
 struct Rotation;
 
+// Makes the bytes of a tensor from those of others. Any thread may call it, for whole rows.
+class ByteSource {
+ public:
+  virtual ~ByteSource() = default;
+  virtual void read(std::uint64_t offset, std::span<std::byte> into) const = 0;
+  // That it reads beside the tensor's own, or null.
+  virtual const InputFile* second_file() const { return nullptr; }
+};
+
 // If its type is known, it has passed check_extent().
 struct Tensor {
   // One factor for each block of a matrix, as FP8 has. A block may be a row, or all of it.
@@ -32,13 +41,6 @@ struct Tensor {
     bool are_divisors = false;
     std::int64_t first_row = 0;  // of this tensor, in the one that the factors were made for
   };
-  // MXFP4 and NVFP4 as safetensors hold them: `offset` leads to the codes alone, two neighbours to a byte, and the
-  // bytes of their scales lie here, in the same order.
-  struct ScalesApart {
-    std::shared_ptr<const InputFile> file;
-    std::uint64_t offset = 0;
-    int group_elements = 0;  // that share one
-  };
 
   std::string name;  // in the file
   std::string type_name;
@@ -47,7 +49,8 @@ struct Tensor {
   std::shared_ptr<const InputFile> file;
   std::uint64_t offset = 0;
   Factors factors;
-  ScalesApart scales_apart;
+  float gain = 1, addend = 0;  // for read_floats(), after the factors: the file holds a vector in another form
+  std::shared_ptr<const ByteSource> source;  // if set, `offset` counts in it, and `file` is for messages and stamps
   std::shared_ptr<const Rotation> rotation;  // that its rows have been through, or null
   // If set: where each of its rows is stored, counted from `offset`.
   std::shared_ptr<const std::vector<std::int64_t>> row_places;
@@ -59,7 +62,7 @@ struct Tensor {
   // What it takes of its file, if it is no view. Empty if that is not known for its type.
   std::optional<std::uint64_t> stored_bytes() const;
   // Whether the bytes from `offset` on are its rows in order, and all that its numbers depend on.
-  bool lies_whole() const { return !row_places && !factors.values && !scales_apart.file; }
+  bool lies_whole() const { return !row_places && !factors.values && !source && gain == 1 && addend == 0; }
   // A text that changes whenever its numbers may have.
   std::string describe_storage() const;
 
