@@ -64,8 +64,8 @@ class GgufSource final : public ModelSource {
 
 // A folder may also hold logs and results, which are free to change.
 std::map<fs::path, std::string> take_stamps(const fs::path& path) {
-  constexpr std::array kEndings{"config.json",   "tokenizer.json", ".index.json",
-                                "template.json", ".jinja",         ".safetensors"};
+  constexpr std::array kEndings{"config.json", "tokenizer.json", ".index.json",    "template.json",
+                                ".jinja",      ".safetensors",   "tiktoken.model", ".tiktoken"};
   std::map<fs::path, std::string> stamps;
   std::error_code error;
   for (fs::directory_iterator item(path, error); !error && item != fs::directory_iterator(); item.increment(error)) {

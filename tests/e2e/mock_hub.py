@@ -119,6 +119,12 @@ class MockHub:
             server.hub = self
             threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
 
+    def for_home(self, home):
+        """Closes the hub after a `with`. Its `environment` keeps all of a client's files in `home`."""
+        self.environment = {"HOME": str(home), "HF_HOME": str(home / "hf"), "HF_ENDPOINT": url_of(self.front)}
+        self.cache = home / "hf" / "hub" / "models--owner--tiny"
+        return contextlib.closing(self)
+
     def size_of(self, name):
         return self.claimed_sizes.get(name, len(self.files[name]))
 

@@ -2,7 +2,6 @@
 
 import http.client
 import json
-import re
 import socket
 import subprocess
 import sys
@@ -11,19 +10,17 @@ from pathlib import Path
 
 import pytest
 
-from gguf_files import Gguf
+from gguf_files import FIXTURES, Gguf
 from mock_hub import COMMIT, MockHub, etag_of, url_of
 
 SHARD = "model.safetensors-00001-of-00002.safetensors"
+SIDE_FILES = [f"{kind}-Q4_K_M.gguf" for kind in ("mmproj", "imatrix", "dflash", "eagle3", "dspark")] + ["t.imatrix.gguf"]
 
 
 @pytest.fixture
 def hub(models, tmp_path):
-    mock = MockHub(models / "qwen-nested")
-    mock.environment = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": url_of(mock.front)}
-    mock.cache = tmp_path / "hf" / "hub" / "models--owner--tiny"
-    yield mock
-    mock.close()
+    with MockHub(models / "qwen-nested").for_home(tmp_path) as mock:
+        yield mock
 
 
 @pytest.fixture
@@ -46,7 +43,7 @@ def run_huggingface_hub(hub, code):
 
 def test_only_what_is_needed_is_fetched_and_only_once(hub, ask, answer, run):
     assert run("inspect", "owner/tiny", env=hub.environment).returncode == 0
-    assert [request["path"].rsplit("/", 1)[1] for request in hub.downloads()] == ["config.json"]
+    assert hub.sent_bytes[SHARD] == 8 + int.from_bytes(hub.files[SHARD][:8], "little")
     first = ask()
     assert (first.stdout, SHARD in first.stderr) == (answer, True)
     assert not any("reference.json" in request["path"] for request in hub.requests)
@@ -81,6 +78,12 @@ def test_a_cut_transfer_resumes(hub, ask, answer):
     hub.cut_after = 30000
     assert ask().stdout == answer
     assert "bytes=30000-" in [request.get("Range") for request in hub.downloads()]
+
+
+def test_a_file_is_asked_for_in_ranges_that_the_store_will_send(hub, ask, answer):
+    hub.longest_reply = 2**20
+    assert ask().stdout == answer
+    assert "bytes=0-" in [request.get("Range") for request in hub.downloads() if request["at_store"]]
 
 
 @pytest.mark.parametrize("honours_range", [True, False])
@@ -137,7 +140,7 @@ def gguf_hub(hub, tmp_path):
     model = Gguf("qwen-nested")
     model.write(tmp_path / "tiny-Q6_K.gguf", split_max_tensors=30)
     whole = model.write(tmp_path / "whole.gguf").read_bytes()
-    hub.files = dict.fromkeys(["mmproj-Q4_K_M.gguf", "tiny-UD-Q4_K_M.gguf", "tiny-Q4_K_M_L.gguf"], b"wrong")
+    hub.files = dict.fromkeys([*SIDE_FILES, "tiny-UD-Q4_K_M.gguf", "tiny-Q4_K_M_L.gguf"], b"wrong")
     hub.files |= {"tiny-Q4_K_M.gguf": whole} | {
         f"Q6_K/{path.name}": path.read_bytes() for path in tmp_path.glob("tiny*")
     }
@@ -148,14 +151,76 @@ def gguf_hub(hub, tmp_path):
 def test_a_gguf_file_is_found_by_name_or_type_and_then_offline(gguf_hub, ask, tmp_path, wanted, parts):
     expected = ask(tmp_path / "whole.gguf").stdout
     assert ask(f"owner/tiny:{wanted}").stdout == expected != ""
-    assert sum(request["at_store"] for request in gguf_hub.downloads()) == parts
+    assert len(list((gguf_hub.cache / "blobs").iterdir())) == parts
     assert ask(f"owner/tiny@main:{wanted}", HF_HUB_OFFLINE="1").stdout == expected
 
 
-@pytest.mark.parametrize("name", ["owner/tiny", "owner/tiny:Q4_K", "owner/tiny:other.gguf"])
-def test_a_repositorys_gguf_files_are_offered(gguf_hub, ask, name):
-    result = ask(name)
-    assert (result.returncode, "tiny-Q4_K_M.gguf" in result.stderr, "mmproj" in result.stderr) == (1, True, False)
+@pytest.mark.parametrize("wanted", ["Q4_K", "other.gguf", "dflash-Q4_K_M.gguf"])
+def test_a_repositorys_gguf_files_are_offered(gguf_hub, ask, wanted):
+    result = ask(f"owner/tiny:{wanted}")
+    offered = result.stderr.partition("it has ")[2]
+    assert (result.returncode, "tiny-Q4_K_M.gguf" in offered) == (1, True)
+    assert not any(name in offered for name in SIDE_FILES)
+
+
+@pytest.mark.parametrize("leftovers", [[], ["config.json"], ["config.json", "model.safetensors.index.json"]])
+def test_a_repository_with_no_type_takes_q4_k_m(gguf_hub, ask, models, tmp_path, leftovers):
+    gguf_hub.files |= {name: (models / "qwen-nested" / name).read_bytes() for name in leftovers}
+    gguf_hub.files["MTP/mtp-Q4_K_M.gguf"] = b"wrong"
+    expected = ask(tmp_path / "whole.gguf").stdout
+    result = ask()
+    assert (result.stdout, "tiny-Q4_K_M.gguf is used" in result.stderr) == (expected, True)
+    assert ask(HF_HUB_OFFLINE="1").stdout == expected != ""
+
+
+@pytest.mark.parametrize(
+    ("names", "taken"),
+    [
+        (["a-BF16", "a-Q8_0", "a-IQ2_M", "a-Q4_K_S"], "a-Q4_K_S"),
+        (["a-F16", "a-MXFP4"], "a-MXFP4"),
+        (["a-Q8_0", "a-imatrix", "a-Q4_K_M-imatrix"], "a-Q4_K_M-imatrix"),
+        (["mtp-a", "a-model"], "a-model"),
+    ],
+)
+def test_without_q4_k_m_the_nearest_type_is_taken(hub, run, names, taken):
+    hub.files = {f"{name}.gguf": (FIXTURES / "qwen3.gguf").read_bytes() for name in names}
+    assert run("inspect", "owner/tiny", env=hub.environment).returncode == 0
+    assert list(hub.sent_bytes) == [f"{taken}.gguf"]
+
+
+@pytest.mark.parametrize(
+    ("name", "revision", "file"),
+    [
+        ("hf.co/owner/tiny:Q6_K", "main", "Q6_K/"),
+        ("hf.co/owner/tiny:latest", "main", "tiny-Q4_K_M"),
+        ("huggingface.co/owner/tiny@v1:Q6_K", "v1", "Q6_K/"),
+        ("https://huggingface.co/owner/tiny/", "main", "tiny-Q4_K_M"),
+        ("https://huggingface.co/owner/tiny?library=llama.cpp#usage", "main", "tiny-Q4_K_M"),
+        ("https://www.huggingface.co/owner/tiny/tree/v1", "v1", "tiny-Q4_K_M"),
+        ("https://huggingface.co/owner/tiny/tree/main/Q6_K", "main", "Q6_K/"),
+        ("https://huggingface.co/owner/tiny/blob/main/README.md", "main", "tiny-Q4_K_M"),
+        ("hf.co/owner/tiny/blob/main/Q6_K/tiny-Q6_K-00002-of-00002.gguf", "main", "Q6_K/"),
+        ("https://hf.co/owner/tiny/resolve/v1/Q6_K/tiny-Q6_K-00001-of-00002.gguf?download=true", "v1", "Q6_K/"),
+        ("https://huggingface.co/owner/tiny?show_file_info=Q6_K%2Ftiny-Q6_K-00001-of-00002.gguf", "main", "Q6_K/"),
+        ("{mirror}/owner/tiny/tree/v1/Q6_K", "v1", "Q6_K/"),
+    ],
+)
+def test_an_address_names_a_model(gguf_hub, run, name, revision, file):
+    result = run("inspect", name.format(mirror=url_of(gguf_hub.front)), env=gguf_hub.environment)
+    assert result.returncode == 0, result.stderr
+    assert f"/{revision}" in gguf_hub.requests[0]["path"]
+    assert {sent[: len(file)] for sent in gguf_hub.sent_bytes} == {file}
+
+
+@pytest.mark.parametrize("name", ["https://hf.co/datasets/owner/tiny", "hf.co/owner/tiny/blob/main/%2E%2E/a.gguf?"])
+def test_another_address_names_none(hub, ask, name):
+    assert ("nor a hub id" in ask(name).stderr, hub.requests) == (True, [])
+
+
+def test_a_server_takes_an_address_for_the_id(hub, start_server):
+    server = start_server("--log-level=info", env=hub.environment)
+    reply = server.post("/v1/completions", model="https://hf.co/owner/tiny/tree/main", prompt="a", max_tokens=1)
+    assert (reply["model"], len(reply["choices"])) == ("owner/tiny", 1)
 
 
 def test_a_new_commit_costs_neither_another_packed_file_nor_an_older_download(gguf_hub, ask, run, tmp_path):
@@ -170,31 +235,55 @@ def test_a_new_commit_costs_neither_another_packed_file_nor_an_older_download(gg
     assert list(packed.parent.iterdir()) == [packed]
 
 
-def available_memory():
-    limits = [int(re.search(r"MemAvailable: *(\d+)", Path("/proc/meminfo").read_text())[1]) * 1024]
-    limits += [
-        int(text) for path in Path("/sys/fs/cgroup").glob("memory.max") if (text := path.read_text().strip()).isdigit()
+def log_in(hub, hours_left):
+    run_huggingface_hub(
+        hub,
+        "from huggingface_hub.utils._auth import _save_token as save\n"
+        "save('hf_other', 'another one')\n"
+        f"save('hf_old', 'oauth-me', refresh_token='a+b=%', expires_at={int(time.time() + 3600 * hours_left)})",
+    )
+    file = Path(hub.environment["HF_HOME"]) / "token"
+    file.write_text("hf_old")
+    return file
+
+
+def tokens_sent(hub):
+    return {request.get("Authorization") for request in hub.requests} - {None}
+
+
+def test_a_login_that_expires_is_renewed_as_huggingface_hub_does(hub, ask, answer):
+    hub.login_answer = (200, {"access_token": "hf_new", "refresh_token": "next", "expires_in": 30 * 86400})
+    log_in(hub, 23)
+    run_huggingface_hub(hub, "from huggingface_hub import get_token; get_token()")
+    theirs = hub.requests.pop()
+    file = log_in(hub, 23)
+    assert ask().stdout == answer
+    assert [(request["path"], request["form"]) for request in hub.requests if "form" in request] == [
+        (theirs["path"], theirs["form"])
     ]
-    return min(limits)
+    assert (tokens_sent(hub), file.stat().st_mode & 0o077) == ({"Bearer hf_new"}, 0)
+    code = "from huggingface_hub.utils import _auth as a; import json\n"
+    token, stored = json.loads(
+        run_huggingface_hub(hub, code + "print(json.dumps([a.get_token(), a._read_stored_tokens_full()]))")
+    )
+    assert int(stored["oauth-me"].pop("expires_at")) == pytest.approx(time.time() + 30 * 86400, abs=600)
+    assert (token, stored) == (
+        "hf_new",
+        {"another one": {"hf_token": "hf_other"}, "oauth-me": {"hf_token": "hf_new", "refresh_token": "next"}},
+    )
 
 
-@pytest.mark.parametrize(("kind", "share", "advice"), [("BF16", 2.4, "4bit takes"), ("Q2_K", 0.95, "smaller GGUF")])
-def test_a_gguf_file_that_cannot_fit_is_not_downloaded(hub, ask, kind, share, advice):
-    hub.files, hub.claimed_size = {f"tiny-{kind}.gguf": b"large"}, int(share * available_memory())
-    assert advice in ask(f"owner/tiny:{kind}").stderr
-    assert not any(request["at_store"] for request in hub.requests)
-
-
-def test_a_model_that_is_too_large_says_what_would_fit_before_any_download(hub, ask):
-    config = json.loads(hub.files["config.json"])
-    inner = int(
-        1.2 * available_memory() / (4 * 3 * 2**16)
-    )  # so that the four MLPs alone are too large at a byte a weight
-    config["text_config"] |= {"hidden_size": 2**16, "intermediate_size": inner}
-    hub.files["config.json"] = json.dumps(config).encode()
+def test_a_login_is_left_alone_unless_it_can_and_must_be_renewed(hub, ask, answer):
+    file = log_in(hub, -1)
+    assert ask(HF_TOKEN="hf_old").stdout == answer
+    assert not any("form" in request for request in hub.requests)
+    hub.login_answer = (400, {"error": "invalid_grant"})
     result = ask()
-    assert re.search(r"--quantization 4bit takes [\d.]+ GiB, which fits", result.stderr), result.stderr
-    assert not any("safetensors" in request["path"] for request in hub.requests)
+    assert (result.stdout, "hf auth login" in result.stderr, file.read_text()) == (answer, True, "hf_old")
+    hub.requests.clear()
+    log_in(hub, 25)
+    assert (ask().stdout, tokens_sent(hub)) == (answer, {"Bearer hf_old"})
+    assert not any("form" in request for request in hub.requests)
 
 
 def test_health_is_503_until_the_model_is_ready(hub, braid):

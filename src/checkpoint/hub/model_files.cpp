@@ -39,7 +39,7 @@ std::optional<std::string> obtain_config(const Obtain& obtain) {
 }
 
 std::optional<std::string> obtain_text_files(const Obtain& obtain) {
-  if (!obtain(kTokenizerFile)) return kTokenizerFile;
+  if (!obtain(kTokenizerFile) && !obtain("tiktoken.model") && !obtain("qwen.tiktoken")) return kTokenizerFile;
   obtain("tokenizer_config.json");
   obtain("generation_config.json");
   obtain("decision.json");
