@@ -13,8 +13,9 @@ WeightFormat format_for(const Matrix& matrix, const Tensor& tensor, DType dtype,
   const bool wants_exact =
       matrix.role == Role::kFloat || (dtype == DType::kFloat32 && quantization == Quantization::kNone);
   if (wants_exact) return type.format && !type.is_quantized() ? *type.format : WeightFormat::kFloat32;
-  // Rounding twice would lose more than a file that was made at the smaller size.
-  if (type.is_quantized() && !tensor.factors.values) return type.format.value_or(WeightFormat::kQ8_0);
+  // Rounding twice would lose more than a file that was made at the smaller size. Only NVFP4 can hold factors too.
+  const bool holds_factors = type.format == WeightFormat::kNvfp4 && tensor.factors.block_columns >= matrix.inputs;
+  if (type.is_quantized() && (!tensor.factors.values || holds_factors)) return *type.format;
   if (quantization == Quantization::kNone)
     return tensor.factors.values ? WeightFormat::kBfloat16 : type.format.value_or(WeightFormat::kBfloat16);
   if (quantization == Quantization::k8Bit) return WeightFormat::kQ8_0;

@@ -14,11 +14,12 @@ struct TensorType {
   std::string_view name;
   int block_elements;  // a row is a whole number of blocks
   int block_bytes;
-  // The format that holds it exactly, and is not much larger. A few types have none.
+  // The format that holds it exactly. Only FP8 has none.
   std::optional<WeightFormat> format;
-  // Exactly one of these is set. The first goes with `format`.
-  void (*decode_block)(const std::uint8_t* stored, RowBlock& block);
-  void (*widen_blocks)(const std::uint8_t* stored, std::int64_t blocks, float* values);
+  // For a quantised type: one block of its format, from the stored blocks of its first `groups` groups.
+  void (*decode_block)(const std::uint8_t* stored, int groups, RowBlock& block);
+  // For any other, whose blocks are single numbers.
+  void (*widen_blocks)(const std::uint8_t* stored, std::int64_t count, float* values);
 
   bool is_quantized() const { return block_elements > 1; }
   std::uint64_t bytes_of(std::uint64_t elements) const { return elements / block_elements * block_bytes; }

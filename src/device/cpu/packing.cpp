@@ -3,6 +3,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/byte_progress.h"
 #include "base/interrupt.h"
@@ -33,10 +34,8 @@ class Packer {
 
   void pack_panel(const Matrix& matrix, const Tensor& tensor, int panel, std::byte* into) {
     const int first = panel * kPanelOutputs, rows = std::min(kPanelOutputs, matrix.outputs - first);
-    if (tensor.type->is_quantized() && tensor.type->format == matrix.format) {
-      tensor.read_rows(first, rows, stored_);
-      return copy_codes(matrix, *tensor.type, rows, into);
-    }
+    if (tensor.type->is_quantized() && tensor.type->format == matrix.format)
+      return copy_codes(matrix, tensor, first, rows, into);
     tensor.read_floats(first, rows, stored_, values_);
     if (block_groups(matrix.format) > 0) return round(matrix, rows, into);
     padded_.assign(groups_of(matrix) * kGroupInputs, 0);
@@ -47,14 +46,18 @@ class Packer {
   }
 
  private:
-  void copy_codes(const Matrix& matrix, const TensorType& type, int rows, std::byte* into) {
-    const auto* stored = reinterpret_cast<const std::uint8_t*>(stored_.data());
-    for (int row = 0; row < rows; ++row) {
-      for (int index = 0; index < matrix.inputs / type.block_elements; ++index, stored += type.block_bytes) {
-        type.decode_block(stored, blocks_[0]);
-        kernels::pack_block(matrix.format, blocks_[0], index, groups_of(matrix), row, into);
-      }
+  void copy_codes(const Matrix& matrix, const Tensor& tensor, int first, int rows, std::byte* into) {
+    const Tensor::Factors& factors = tensor.factors;
+    float row_factors[kPanelOutputs];
+    for (std::int64_t row = 0, read = -1; factors.values && row < rows; ++row) {
+      const std::int64_t place = tensor.row_places ? (*tensor.row_places)[first + row] : first + row;
+      const std::int64_t index = (factors.first_row + place) / factors.block_rows;
+      if (index != std::exchange(read, index)) factors.values->read_floats(index, 1, stored_, values_);
+      row_factors[row] = factors.are_divisors ? 1 / values_.front() : values_.front();
     }
+    tensor.read_rows(first, rows, stored_);
+    kernels::pack_stored(*tensor.type, stored_.data(), rows, matrix.inputs, factors.values ? row_factors : nullptr,
+                         into);
   }
 
   void round(const Matrix& matrix, int rows, std::byte* into) {

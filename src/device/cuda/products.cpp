@@ -34,7 +34,7 @@ template <class Shape>
 int tile_shared_bytes(const Jobs& jobs) {
   int stage_bytes = 0;
   for_formats(jobs, [&](WeightFormat format) {
-    const int groups = stage_groups(block_groups(format));
+    const int groups = is_common(format) ? stage_groups(block_groups(format)) : kSuperGroups;
     const bool is_float = code_bits(format) == 0;
     const int panel_bytes = is_float ? kFloatPanelStageBytes : static_cast<int>(kernels::panel_bytes(format, groups));
     const int row_bytes = is_float ? kFloatRowStageBytes : groups / kChunkGroups * kChunkBytes;

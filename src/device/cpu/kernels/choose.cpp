@@ -35,10 +35,15 @@ Floats try_products(const KernelSet& set) {
   for (int number = 0; number < kWeightFormats; ++number) {
     const auto format = static_cast<WeightFormat>(number);
     std::vector<std::byte> panel(panel_bytes(format, kSuperGroups));
+    std::array<RowBlock, 5> arbitrary{};
+    for (std::size_t seed = 0; block_groups(format) > 0 && seed < arbitrary.size(); ++seed)
+      arbitrary[seed] = arbitrary_block(format, 1, seed);
     for (int output = 0; output < kPanelOutputs; ++output) {
       if (block_groups(format) == 0) pack_floats(format, &weights[output * kWidth], kSuperGroups, output, panel.data());
       for (int index = 0; block_groups(format) > 0 && index < kSuperGroups / block_groups(format); ++index) {
-        pack_block(format, rounded[(output + index) % kPanelOutputs], index, kSuperGroups, output, panel.data());
+        const RowBlock block =
+            format == WeightFormat::kQ4K ? rounded[output] : arbitrary[(output + index) % arbitrary.size()];
+        pack_block(format, block, index, kSuperGroups, output, panel.data());
       }
     }
     const std::array<std::pair<const void*, int>, 3> forms{

@@ -1,36 +1,17 @@
 #include "device/cuda/check/rig.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 
-#include "base/half.h"
 #include "device/cpu/kernels/matmul/pack.h"
 #include "device/cpu/packing.h"
 
 namespace braid::cuda {
 namespace {
 
-// Its weights are within about `size`.
-RowBlock random_block(const BlockShape& shape, float size, Noise& random) {
-  const int largest_scale = shape.sub_inputs == 0 ? 1 : shape.bits == 6 ? 127 : shape.has_mins ? 63 : 31;
-  const float unit = size / static_cast<float>(largest_scale * std::max(shape.zero, 1 << (shape.bits - 1)));
-  RowBlock block{static_cast<Half>(float_to_half(unit * random.value())),
-                 static_cast<Half>(float_to_half(size / 64 * random.value()))};
-  for (int sub = 0; shape.sub_inputs > 0 && sub < kSuperInputs / shape.sub_inputs; ++sub) {
-    const int least_scale = shape.has_mins ? 0 : -largest_scale;
-    block.scales[sub] = static_cast<std::int8_t>(least_scale + random.below(largest_scale - least_scale + 1));
-    block.mins[sub] = static_cast<std::int8_t>(random.below(64));
-  }
-  for (int first = 0; first < shape.groups * kGroupInputs; first += sizeof(std::uint64_t)) {
-    const std::uint64_t codes = random.bits() & 0x0101010101010101U * ((1U << shape.bits) - 1);
-    std::memcpy(block.codes + first, &codes, sizeof codes);
-  }
-  return block;
-}
-
 void fill_matrix(const Matrix& matrix, Noise& random) {
   const int groups = cpu::groups_of(matrix);
-  const BlockShape shape = shape_of(matrix.format);
+  const BlockShape& shape = shape_of(matrix.format);
   const float size = 2 / std::sqrt(static_cast<float>(matrix.inputs));
   std::vector<float> floats(groups * kGroupInputs);
   for (int output = 0; output < matrix.outputs; ++output) {
@@ -40,8 +21,8 @@ void fill_matrix(const Matrix& matrix, Noise& random) {
       kernels::pack_floats(matrix.format, floats.data(), groups, output % kBandOutputs, panel);
     }
     for (int index = 0; shape.bits > 0 && index * shape.groups < groups; ++index)
-      kernels::pack_block(matrix.format, random_block(shape, size, random), index, groups, output % kBandOutputs,
-                          panel);
+      kernels::pack_block(matrix.format, arbitrary_block(matrix.format, size, random.bits()), index, groups,
+                          output % kBandOutputs, panel);
   }
 }
 

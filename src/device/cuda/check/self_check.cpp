@@ -33,7 +33,8 @@ class SelfCheck {
   }
 
  private:
-  // Each format is the plain one of a trial, or its other one.
+  // Each format is the plain one of a trial, or its other one. All shapes of tiles read a format that is not common
+  // in the same way, so one shape stands for the rest.
   void check_products() {
     for (const int panels : {0, 1, 2, 4}) {
       Tuning tuning = kSmall;
@@ -42,6 +43,7 @@ class SelfCheck {
       for (int index = 0; index < kWeightFormats; index += 2) {
         const auto format = static_cast<WeightFormat>(index),
                    other = static_cast<WeightFormat>((index + 1) % kWeightFormats);
+        if (!is_common(format) && panels != 0 && panels != 1 << index % 3) continue;
         expect(try_products(rig_, {format, other, panels == 0 ? 2 : 9, 290, 40}),
                fmt::format("{} and {} weights", to_string(format), to_string(other)));
       }

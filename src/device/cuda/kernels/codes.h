@@ -1,54 +1,36 @@
 // Reads the processor's panels, as they lie. A thread takes four outputs at a time, which are 16 bytes of a plane.
 #pragma once
 
-#include "device/cpu/kernels/matmul/formats.h"
-#include "device/cuda/kernels/common.h"
+#include "device/cuda/kernels/expanded.h"
 
 namespace braid::cuda {
 
-inline constexpr int kPlaneBytes = 4 * kLanes;
-
-constexpr std::uint32_t table_word(int index) {
-  std::uint32_t word = 0;
-  for (int byte = 3; byte >= 0; --byte) word = word << 8 | kIq4Values[4 * index + byte];
-  return word;
-}
-inline constexpr std::uint32_t kTable0 = table_word(0), kTable1 = table_word(1), kTable2 = table_word(2),
-                               kTable3 = table_word(3);
-
-// Each byte is an index into IQ4's table.
-BRAID_INLINE std::uint32_t look_up(std::uint32_t codes) {
-  const std::uint32_t nibbles = pick_bytes(codes | codes >> 4, 0, 0x0020), within = nibbles & 0x7777;
-  return pick_bytes(pick_bytes(kTable0, kTable1, within), pick_bytes(kTable2, kTable3, within),
-                    0x3210 | (nibbles & 0x8888) >> 1);
-}
+using kernels::kPlaneBytes;
 
 BRAID_INLINE int signed_byte(std::uint32_t word, int index) { return static_cast<std::int8_t>(word >> 8 * index); }
 
+// A common format.
 template <WeightFormat kFormat>
 struct Codes : kernels::Block<kFormat> {
   using Block = kernels::Block<kFormat>;
-  static constexpr bool kIsFloat = false;
-  static constexpr int kHeaderBytes = sizeof(Block::header), kBlockBytes = sizeof(Block);
-  static constexpr int kHighBits = Block::kBits == 8 ? 0 : Block::kBits - 4;
+  static constexpr bool kIsFloat = false, kIsExpanded = false;
   static constexpr int kGroupSubs = Block::kSubs / kSuperGroups;
-  // In the header. Each is a line with an entry for each output.
-  static constexpr int kMinUnitsAt = 2 * kLanes, kScalesAt = 2 * Block::kCopies * kLanes;
-  // Those that multiply the sums of the inputs.
-  static constexpr int kLoweringAt = kScalesAt + (Block::kHasMins ? Block::kSubs * kLanes : 0);
+  // The lines that multiply the sums of the inputs.
+  static constexpr int kLoweringAt = Block::kHasMins ? Block::kMinsAt : Block::kScalesAt;
 
-  static constexpr int panel_bytes(int groups) {
-    return parts_of(groups, Block::kGroups) * kHeaderBytes + groups * Block::kBits * kPlaneBytes;
-  }
+  static constexpr int panel_bytes(int groups) { return Block::bytes_for(groups); }
   static constexpr int low_plane(int step) { return Block::kBits == 8 ? step : step / 2; }
-  static constexpr int high_plane(int step) { return kHighBits == 0 ? low_plane(step) : 4 + step * kHighBits / 8; }
+  static constexpr int high_plane(int step) {
+    return Block::kHighBits == 0 ? low_plane(step) : 4 + step * Block::kHighBits / 8;
+  }
 
   // One output's four values for a step, as unsigned bytes, from its words of those two planes.
   static BRAID_INLINE std::uint32_t values(int step, std::uint32_t low, std::uint32_t high) {
+    constexpr int kHigh = Block::kHighBits;
     if (Block::kBits == 8) return low;
     std::uint32_t codes = low >> step % 2 * 4 & 0x0f0f0f0fU;
-    if (kHighBits > 0) codes |= (high >> step * kHighBits % 8 & 0x01010101U * ((1U << kHighBits) - 1)) << 4;
-    return Block::kUsesTable ? look_up(codes) : codes;
+    if (kHigh > 0) codes |= (high >> step * kHigh % 8 & 0x01010101U * ((1U << kHigh) - 1)) << 4;
+    return Block::kUsesTable ? TableOf<Block>::look_up(codes) : codes;
   }
 
   // For a format with a link for each group. `scales` counts only if it has any.
@@ -96,25 +78,24 @@ struct HalfPairs {
 template <class Stored>
 struct FloatWeights {
   using Element = Stored;
-  static constexpr bool kIsFloat = true, kReadsBlocks = false;
+  static constexpr bool kIsFloat = true, kIsExpanded = false, kReadsBlocks = false;
   static constexpr int kInputBytes = sizeof(Element) * kLanes;
 
   static constexpr int panel_bytes(int groups) { return groups * kGroupInputs * kInputBytes; }
 };
 
-template <class Type>
-struct Tag {
-  using Format = Type;
-};
-
-// Calls body(Tag<Codes or FloatWeights>).
+// Calls body(Tag<FloatWeights, Codes or Expanded>).
 template <int kIndex = 0, class Body>
 BRAID_INLINE void with_weights(int format, const Body& body) {
-  if constexpr (kIndex + 1 < kWeightFormats) {
-    if (format != kIndex) return with_weights<kIndex + 1>(format, body);
-  }
   constexpr auto kFormat = static_cast<WeightFormat>(kIndex);
-  if constexpr (kFormat == WeightFormat::kFloat32) {
+  if constexpr (kIndex == kCommonFormats) {
+    if ((kExpandedFormats<Link::kBlock> >> format & 1) != 0) return body(Tag<Expanded<Link::kBlock>>{});
+    if ((kExpandedFormats<Link::kGroup> >> format & 1) != 0) return body(Tag<Expanded<Link::kGroup>>{});
+    if ((kExpandedFormats<Link::kHalves> >> format & 1) != 0) return body(Tag<Expanded<Link::kHalves>>{});
+    body(Tag<Expanded<Link::kGroupWithMin>>{});
+  } else if (format != kIndex) {
+    with_weights<kIndex + 1>(format, body);
+  } else if constexpr (kFormat == WeightFormat::kFloat32) {
     body(Tag<FloatWeights<float>>{});
   } else if constexpr (kFormat == WeightFormat::kFloat16) {
     body(Tag<FloatWeights<Half>>{});
@@ -125,29 +106,46 @@ BRAID_INLINE void with_weights(int format, const Body& body) {
   }
 }
 
-// As widen_block() has it.
 template <class Format>
-BRAID_INLINE float weight_at(const std::byte* panel, int output, int input) {
+BRAID_INLINE int bytes_of_panel(int format, int groups) {
+  if constexpr (Format::kIsExpanded) {
+    return Format::bytes_of(format, groups);
+  } else {
+    return Format::panel_bytes(groups);
+  }
+}
+
+// As widen_block() has it.
+template <class Lanes, class Block>
+BRAID_INLINE float weight_in(const kernels::Unpacker<Lanes, Block>& numbers, int group, int input) {
+  const std::uint32_t four = numbers.values(group, input / 4);
+  const auto value = static_cast<float>(static_cast<int>(four >> input % 4 * 8 & 0xff) - Block::kZero);
+  const int sub = Block::kSubInputs == 16 ? 2 * group + input / 16 : group;
+  if constexpr (Block::kLink == Link::kHalves) {
+    return numbers.scale(sub) * value * numbers.unit();
+  } else if constexpr (Block::kLink == Link::kBlock) {
+    const float min = Block::kHasMins ? -numbers.lowering() * Lanes::to_floats(numbers.whole_lowering(sub)) : 0;
+    return numbers.unit() * numbers.scale(sub) * value - min;
+  } else {
+    return numbers.group_unit(group) * value - (Block::kHasMins ? -numbers.lowering() : 0);
+  }
+}
+
+template <class Format>
+BRAID_INLINE float weight_at(int format, const std::byte* panel, int output, int input) {
+  const int group = input / kGroupInputs;
   if constexpr (Format::kIsFloat) {
     return widen(load(as<typename Format::Element>(panel) + input * kLanes + output));
+  } else if constexpr (Format::kIsExpanded) {
+    float weight = 0;
+    Format::template read<1, false>(format, panel, group, output, [&](const auto& numbers, int within, int, auto) {
+      weight = weight_in(numbers, within, input % kGroupInputs);
+    });
+    return weight;
   } else {
-    constexpr int kInputs = Format::kGroups * kGroupInputs;
-    const std::byte* const block = panel + input / kInputs * Format::kBlockBytes;
-    const int within = input % kInputs, step = within % kGroupInputs / 4;
-    const auto word = [&](int plane) {
-      return load(as<std::uint32_t>(block + Format::kHeaderBytes) +
-                  (within / kGroupInputs * Format::kBits + plane) * kLanes + output);
-    };
-    const auto entry = [&](int line) {
-      const int sub = within * Format::kSubs / kInputs;
-      return static_cast<float>(load(as<std::int8_t>(block + line) + sub * kLanes + output));
-    };
-    const std::uint32_t four = Format::values(step, word(Format::low_plane(step)), word(Format::high_plane(step)));
-    const int value = static_cast<int>(four >> input % 4 * 8 & 0xff) - Format::kZero;
-    const float scale = widen(load(as<Half>(block) + output)) * (Format::kSubs > 0 ? entry(Format::kScalesAt) : 1);
-    const float min =
-        Format::kHasMins ? widen(load(as<Half>(block + Format::kMinUnitsAt) + output)) * entry(Format::kLoweringAt) : 0;
-    return scale * static_cast<float>(value) - min;
+    const kernels::Unpacker<ThreadLanes<1, false>, typename Format::Block> numbers{
+        {panel + group / Format::kGroups * Format::kBlockBytes, output, 0}};
+    return weight_in(numbers, group % Format::kGroups, input % kGroupInputs);
   }
 }
 

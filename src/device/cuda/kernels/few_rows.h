@@ -6,6 +6,7 @@
 
 #include "device/cuda/kernels/inputs.h"
 #include "device/cuda/kernels/jobs.h"
+#include "device/cuda/kernels/shares.h"
 
 namespace braid::cuda {
 
@@ -23,9 +24,11 @@ class FewRows {
 
   // Warp r gets the sums of row r, an output in each lane.
   template <class Format>
-  BRAID_INLINE float multiply(const std::byte* panel) {
+  BRAID_INLINE float multiply(int format, const std::byte* panel) {
     if constexpr (Format::kIsFloat) {
       return multiply_floats<Format>(panel);
+    } else if constexpr (Format::kIsExpanded) {
+      return multiply_expanded<Format>(format, panel);
     } else {
       return multiply_codes<Format>(panel);
     }
@@ -66,46 +69,6 @@ class FewRows {
     return {given_.input.row(first_input_ + row), weights, weights != nullptr ? factors()[row] : 1, given_.jobs.width};
   }
 
-  // A thread's share of a round: one group of four outputs. Eight lanes share a group.
-  template <class Format>
-  struct Share {
-    static constexpr int kHalves = Format::kGroupSubs == 2 ? 2 : 1;
-
-    Words4 planes[Format::kBits];
-    Pack<Half, 4> units, min_units;
-    std::uint32_t scales[kHalves], lowerings[kHalves];
-
-    // A group that a last block lacks is read as its last one. It meets inputs of zero, or is no link.
-    BRAID_INLINE Share(const std::byte* panel, int first_group, int groups) {
-      const int group = least(first_group + thread_index() / 8, groups - 1), within = group % Format::kGroups;
-      const int quad = lane() % 8;
-      const std::byte* const block = panel + group / Format::kGroups * Format::kBlockBytes;
-      const Words4* const first = as<Words4>(block + Format::kHeaderBytes) + within * Format::kBits * 8 + quad;
-      BRAID_UNROLL
-      for (int plane = 0; plane < Format::kBits; ++plane) planes[plane] = load_once(first + plane * 8);
-      units = load(as<Pack<Half, 4>>(block) + quad);
-      min_units = Format::kHasMins ? load(as<Pack<Half, 4>>(block + Format::kMinUnitsAt) + quad) : units;
-      BRAID_UNROLL
-      for (int half = 0; half < kHalves; ++half) {
-        const int word = (within * kHalves + half) * 8 + quad;
-        scales[half] = Format::kSubs > 0 ? load(as<std::uint32_t>(block + Format::kScalesAt) + word) : 0;
-        lowerings[half] = Format::kHasMins ? load(as<std::uint32_t>(block + Format::kLoweringAt) + word) : scales[half];
-      }
-    }
-
-    // Adds the products of 16 inputs.
-    BRAID_INLINE int add(int output, int half, const Words4 (&inputs)[2], int sum) const {
-      BRAID_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        const int step = 4 * half + i;
-        const std::uint32_t values = Format::values(step, planes[Format::low_plane(step)].at[output],
-                                                    planes[Format::high_plane(step)].at[output]);
-        sum = dot_bytes(values, inputs[i / 2].at[i % 2 * 2 + half], sum);
-      }
-      return sum;
-    }
-  };
-
   BRAID_INLINE void read_inputs(int row, int group, Words4 (&inputs)[2]) const {
     const Words4* const words = as<Words4>(chunk(row, group).words[group % kChunkGroups]);
     inputs[0] = words[0];
@@ -113,19 +76,19 @@ class FewRows {
   }
 
   // With a link for each group, its line of scales is shared by all rows.
-  template <class Format>
-  BRAID_INLINE void make_group_terms(const Share<Format>& share, int first_group) const {
+  template <class Own>
+  BRAID_INLINE void make_group_terms(const Own& share, int first_group) const {
     const int link = thread_index() / 8, quad = lane() % 8;
     if (first_group + link >= groups_) return;
-    as<Floats4>(scales(link))[quad] = Format::group_scales(share.units, share.scales[0]);
+    as<Floats4>(scales(link))[quad] = share.group_units();
     BRAID_LOOP
     for (int row = 0; row < rows_; ++row) {
       Words4 inputs[2];
       read_inputs(row, first_group + link, inputs);
-      const int start = Format::group_start(facts(row, first_group + link).sums);
+      const std::uint32_t input_sums = facts(row, first_group + link).sums;
       Floats4 found;
       BRAID_UNROLL
-      for (int i = 0; i < 4; ++i) found.at[i] = group_term(share.add(i, 1, inputs, share.add(i, 0, inputs, start)));
+      for (int i = 0; i < 4; ++i) found.at[i] = share.term(i, inputs, input_sums);
       as<Floats4>(terms(row, link))[quad] = found;
     }
   }
@@ -148,14 +111,12 @@ class FewRows {
 
   // A warp has half of a block, and leaves a line of totals and one of offsets. Its line of scales has the block's
   // units if it is the first half, and else their lowerings.
-  template <class Format>
-  BRAID_INLINE void make_block_terms(const Share<Format>& share, int first_group) const {
-    constexpr int kLast = Share<Format>::kHalves - 1;
+  template <class Own>
+  BRAID_INLINE void make_block_terms(const Own& share, int first_group) const {
+    constexpr int kLast = Own::kHalves - 1;
     const int line = warp(), run = lane() / 8, quad = lane() % 8, group = first_group + 4 * line + run;
     if (first_group + line / 2 * kSuperGroups >= groups_) return;
-    Floats4 own = widen(share.units);
-    BRAID_UNROLL
-    for (int i = 0; i < 4 && line % 2 == 1; ++i) own.at[i] = Format::lowering(own.at[i], share.min_units.at[i]);
+    const Floats4 own = share.block_units(line % 2 == 1);
     if (run == 0) as<Floats4>(scales(line))[quad] = own;
     BRAID_LOOP
     for (int row = 0; row < rows_; ++row) {
@@ -188,6 +149,19 @@ class FewRows {
     return sum;
   }
 
+  template <Link kLink, class Own>
+  BRAID_INLINE float add_round(const Own& share, int first_group, float sum) const {
+    sync_block();
+    if constexpr (kLink == Link::kBlock) {
+      make_block_terms(share, first_group);
+    } else {
+      make_group_terms(share, first_group);
+    }
+    sync_block();
+    if (warp() >= rows_) return sum;
+    return kLink == Link::kBlock ? chain_blocks(first_group, sum) : chain_groups(first_group, sum);
+  }
+
   template <class Format>
   BRAID_INLINE float multiply_codes(const std::byte* panel) const {
     Share<Format> next(panel, 0, groups_);
@@ -196,14 +170,21 @@ class FewRows {
     for (int first = 0; first < groups_; first += kRoundLinks) {
       const Share<Format> share = next;
       if (first + kRoundLinks < groups_) next = {panel, first + kRoundLinks, groups_};
-      sync_block();
-      if constexpr (Format::kReadsBlocks) {
-        make_block_terms(share, first);
-      } else {
-        make_group_terms(share, first);
-      }
-      sync_block();
-      if (warp() < rows_) sum = Format::kReadsBlocks ? chain_blocks(first, sum) : chain_groups(first, sum);
+      sum = add_round<Format::kLink>(share, first, sum);
+    }
+    return sum;
+  }
+
+  // Its shares are too large to hold two, so the next round only comes as far as the cache.
+  template <class Format>
+  BRAID_INLINE float multiply_expanded(int format, const std::byte* panel) const {
+    const int round_bytes = Format::bytes_of(format, kRoundLinks), all_bytes = Format::bytes_of(format, groups_);
+    float sum = 0;
+    BRAID_LOOP
+    for (int first = 0; first < groups_; first += kRoundLinks) {
+      const int own = thread_index() * kPlaneBytes, ahead = (first / kRoundLinks + 1) * round_bytes + own;
+      if (own < round_bytes && ahead < all_bytes) prefetch(panel + ahead);
+      sum = add_round<Format::kLink>(ExpandedShare<Format::kLink>(format, panel, first, groups_), first, sum);
     }
     return sum;
   }
@@ -265,8 +246,9 @@ BRAID_INLINE void run(const MultiplyFew& given) {
       });
       rows.prepare(form);
       float sum = 0;
-      with_weights(task.matrix(pass).format,
-                   [&](auto tag) { sum = rows.multiply<typename decltype(tag)::Format>(task.weights(pass)); });
+      with_weights(task.matrix(pass).format, [&](auto tag) {
+        sum = rows.multiply<typename decltype(tag)::Format>(task.matrix(pass).format, task.weights(pass));
+      });
       if (warp() < jobs.rows) result = task.finish(pass, lane(), sum, result);
     }
     if (warp() < jobs.rows) store(output(), result);

@@ -33,7 +33,8 @@ struct PanelTask {
     for (int pass = first_pass(); pass < 2; ++pass) {
       int bytes = 0;
       with_weights(matrix(pass).format, [&](auto tag) {
-        bytes = least(jobs.early_bytes, decltype(tag)::Format::panel_bytes(parts_of(jobs.width, kGroupInputs)));
+        bytes = least(jobs.early_bytes, bytes_of_panel<typename decltype(tag)::Format>(
+                                            matrix(pass).format, parts_of(jobs.width, kGroupInputs)));
       });
       for (int at = thread * kPlaneBytes; at < bytes; at += threads * kPlaneBytes) prefetch(weights(pass) + at);
     }

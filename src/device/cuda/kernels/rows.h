@@ -13,8 +13,9 @@ BRAID_INLINE void run(const Embed& given) {
   if (column >= given.width) return;
   const std::byte* const panel = given.embedding.data + token / kLanes * given.embedding.stride_bytes;
   float value = 0;
-  with_weights(given.embedding.format,
-               [&](auto tag) { value = weight_at<typename decltype(tag)::Format>(panel, token % kLanes, column); });
+  with_weights(given.embedding.format, [&](auto tag) {
+    value = weight_at<typename decltype(tag)::Format>(given.embedding.format, panel, token % kLanes, column);
+  });
   store(given.output.row(block_x()) + column, given.embedding.gain != 1 ? value * given.embedding.gain : value);
 }
 

@@ -30,29 +30,31 @@ class Tile {
       : given_(given), panel_(panel), rows_(rows), groups_(parts_of(given.jobs.width, kGroupInputs)) {}
 
   template <class Format>
-  BRAID_INLINE void multiply() {
+  BRAID_INLINE void multiply(int format) {
     thread_ = thread_index();
-    constexpr int kGroups = groups_of_stage<Format>(), kPanelBytes = Format::panel_bytes(kGroups);
+    constexpr int kGroups = groups_of_stage<Format>();
     constexpr int kRowBytes = Format::kIsFloat ? kFloatRowStageBytes : kGroups / kChunkGroups * kChunkBytes;
-    constexpr int kWeightBytes = Shape::kPanels * kPanelBytes;
+    const int panel_bytes = bytes_of_panel<Format>(format, kGroups), weight_bytes = Shape::kPanels * panel_bytes;
     const auto fetch = [&](int index, std::byte* stage) {
-      if (panel_ != nullptr) fetch_weights<Format, kPanelBytes>(index, stage + thread_ / kPanelThreads * kPanelBytes);
-      fetch_inputs<Format>(index * kGroups, stage + kWeightBytes);
+      if (panel_ != nullptr) fetch_weights<Format>(format, index, stage + thread_ / kPanelThreads * panel_bytes);
+      fetch_inputs<Format>(index * kGroups, stage + weight_bytes);
     };
     const auto work = [&](int index, const std::byte* stage) {
       if (panel_ == nullptr || row_of(0, 0) >= rows_) return;
-      const std::byte* const weights = stage + thread_ / kPanelThreads * kPanelBytes;
+      const std::byte* const weights = stage + thread_ / kPanelThreads * panel_bytes;
       const int groups = least(kGroups, groups_ - index * kGroups);
       if constexpr (Format::kIsFloat) {
-        add_floats<Format>(weights, stage + kWeightBytes, groups);
+        add_floats<Format>(weights, stage + weight_bytes, groups);
+      } else if constexpr (Format::kIsExpanded) {
+        add_expanded<Format>(format, weights, as<InputChunk>(stage + weight_bytes), groups);
       } else if constexpr (Format::kReadsBlocks) {
-        add_block<Format>(weights, as<InputChunk>(stage + kWeightBytes));
+        add_block<Format>(weights, as<InputChunk>(stage + weight_bytes));
       } else {
-        add_groups<Format>(weights, as<InputChunk>(stage + kWeightBytes), groups);
+        add_groups<Format>(weights, as<InputChunk>(stage + weight_bytes), groups);
       }
     };
     pipeline<Shape::kStages>(parts_of(groups_, kGroups), as<std::byte>(output_rows() + kRows),
-                             kWeightBytes + kRows * kRowBytes, fetch, work);
+                             weight_bytes + kRows * kRowBytes, fetch, work);
   }
 
   BRAID_INLINE void write(const PanelTask& task, int pass) const {
@@ -74,6 +76,8 @@ class Tile {
   static constexpr int groups_of_stage() {
     if constexpr (Format::kIsFloat) {
       return kFloatPanelStageBytes / Format::panel_bytes(1);
+    } else if constexpr (Format::kIsExpanded) {
+      return kSuperGroups;
     } else {
       return stage_groups(Format::kGroups);
     }
@@ -91,19 +95,26 @@ class Tile {
   // For the same reason, the pieces of each plane are in an order of its own.
   static BRAID_INLINE int stirred(int piece) { return piece ^ (piece / 8 % 4 * 2); }
 
-  template <class Format, int kPanelBytes>
-  BRAID_INLINE void fetch_weights(int index, std::byte* into) const {
-    const int pieces = least(kPanelBytes, Format::panel_bytes(groups_) - index * kPanelBytes) / kPieceBytes;
-    const Words4* const from = as<Words4>(panel_ + index * kPanelBytes);
-    BRAID_UNROLL
-    for (int first = 0; first < kPanelBytes / kPieceBytes; first += kPanelThreads) {
-      const int piece = first + thread_ % kPanelThreads;
-      int place = piece;
-      if constexpr (!Format::kIsFloat) {
-        const int in_planes = piece % (Format::kBlockBytes / kPieceBytes) - Format::kHeaderBytes / kPieceBytes;
-        if (in_planes >= 0) place += stirred(in_planes) - in_planes;
+  template <class Format>
+  BRAID_INLINE void fetch_weights(int format, int index, std::byte* into) const {
+    const int bytes = bytes_of_panel<Format>(format, groups_of_stage<Format>());
+    const int pieces = least(bytes, bytes_of_panel<Format>(format, groups_) - index * bytes) / kPieceBytes;
+    const Words4* const from = as<Words4>(panel_ + index * bytes);
+    if constexpr (Format::kIsExpanded) {
+      BRAID_LOOP
+      for (int piece = thread_ % kPanelThreads; piece < pieces; piece += kPanelThreads)
+        start_copy<kPieceBytes>(as<Words4>(into) + piece, from + piece);
+    } else {
+      BRAID_UNROLL
+      for (int first = 0; first < bytes / kPieceBytes; first += kPanelThreads) {
+        const int piece = first + thread_ % kPanelThreads;
+        int place = piece;
+        if constexpr (!Format::kIsFloat) {
+          const int in_planes = piece % (Format::kBlockBytes / kPieceBytes) - Format::kHeaderBytes / kPieceBytes;
+          if (in_planes >= 0) place += stirred(in_planes) - in_planes;
+        }
+        if (piece < pieces) start_copy<kPieceBytes>(as<Words4>(into) + place, from + piece);
       }
-      if (piece < pieces) start_copy<kPieceBytes>(as<Words4>(into) + place, from + piece);
     }
   }
 
@@ -189,19 +200,21 @@ class Tile {
     }
   }
 
-  template <class Format>
-  BRAID_INLINE void add_totals(const std::byte* block, const InputChunk* chunks, int group,
-                               int (&totals)[kRowTiles][2][kOutputs]) const {
-    const Own<std::uint32_t> values[2] = {read_values<Format>(block, group, 0), read_values<Format>(block, group, 1)};
+  using Totals = int[kRowTiles][2][kOutputs];
+
+  // scales_of(sub) has a byte for each output.
+  template <int kGroupSubs, class ScalesOf>
+  BRAID_INLINE void add_totals(const Own<std::uint32_t> (&values)[2], const ScalesOf& scales_of,
+                               const InputChunk* chunks, int group, Totals& totals) const {
     BRAID_UNROLL
-    for (int sub = 0; sub < Format::kGroupSubs; ++sub) {
-      const std::uint32_t scales = read_entries(block, Format::kScalesAt, group * Format::kGroupSubs + sub);
+    for (int sub = 0; sub < kGroupSubs; ++sub) {
+      const std::uint32_t scales = scales_of(sub);
       BRAID_UNROLL
       for (int index = 0; index < kRowTiles * kOutputs; index += 2) {
         const int tile = index / kOutputs, first = index % kOutputs;
         const auto codes = read_codes(chunks, tile, group);
         int dots[4] = {};
-        if constexpr (Format::kGroupSubs == 1) {
+        if constexpr (kGroupSubs == 1) {
           add_tile(dots, {values[0].at[first], values[0].at[first + 1], values[1].at[first], values[1].at[first + 1]},
                    codes.at);
         } else {
@@ -213,36 +226,130 @@ class Tile {
     }
   }
 
-  // The groups that a last block lacks meet inputs of zero.
-  template <class Format>
-  BRAID_INLINE void add_block(const std::byte* block, const InputChunk* chunks) {
-    int totals[kRowTiles][2][kOutputs] = {};
+  BRAID_INLINE void add_offsets(HalfPairs pairs, const InputChunk* chunks, int group, Totals& offsets) const {
     BRAID_UNROLL
-    for (int group = 0; group < kSuperGroups; ++group) add_totals<Format>(block, chunks, group, totals);
+    for (int index = 0; index < 2 * kRowTiles; ++index)
+      pairs.add(read_facts(chunks, index / 2, index % 2, group).sums, offsets[index / 2][index % 2]);
+  }
 
-    int offsets[kRowTiles][2][kOutputs] = {};
-    BRAID_UNROLL
-    for (int group = 0; group < kSuperGroups; ++group) {
-      const HalfPairs pairs =
-          HalfPairs::of(read_entries(block, Format::kLoweringAt, group * Format::kGroupSubs),
-                        read_entries(block, Format::kLoweringAt, (group + 1) * Format::kGroupSubs - 1));
-      BRAID_UNROLL
-      for (int index = 0; index < 2 * kRowTiles; ++index)
-        pairs.add(read_facts(chunks, index / 2, index % 2, group).sums, offsets[index / 2][index % 2]);
-    }
-    const Own<float> units = widen(as<Own<Half>>(block)[share()]);
-    const Own<Half> min_units = as<Own<Half>>(block + (Format::kHasMins ? Format::kMinUnitsAt : 0))[share()];
+  BRAID_INLINE void link_block(const Totals& totals, const Totals& offsets, Own<float> units, Own<float> lowerings,
+                               const InputChunk* chunks) {
     BRAID_UNROLL
     for (int index = 0; index < 2 * kRowTiles; ++index) {
       const int tile = index / 2, side = index % 2;
       const float scale = read_facts(chunks, tile, side, 0).scale;
       BRAID_UNROLL
       for (int i = 0; i < kOutputs; ++i) {
-        const float lowering = Format::lowering(units.at[i], min_units.at[i]);
         float& sum = sums_[tile][side][i];
-        sum = fused(block_term(totals[tile][side][i], offsets[tile][side][i], units.at[i], lowering), scale, sum);
+        sum =
+            fused(block_term(totals[tile][side][i], offsets[tile][side][i], units.at[i], lowerings.at[i]), scale, sum);
       }
     }
+  }
+
+  // The groups that a last block lacks meet inputs of zero.
+  template <class Format>
+  BRAID_INLINE void add_block(const std::byte* block, const InputChunk* chunks) {
+    constexpr int kSubs = Format::kGroupSubs;
+    Totals totals = {}, offsets = {};
+    BRAID_UNROLL
+    for (int group = 0; group < kSuperGroups; ++group) {
+      const Own<std::uint32_t> values[2] = {read_values<Format>(block, group, 0), read_values<Format>(block, group, 1)};
+      const auto scales = [&](int sub) { return read_entries(block, Format::kScalesAt, group * kSubs + sub); };
+      add_totals<kSubs>(values, scales, chunks, group, totals);
+    }
+    BRAID_UNROLL
+    for (int group = 0; group < kSuperGroups; ++group) {
+      add_offsets(HalfPairs::of(read_entries(block, Format::kLoweringAt, group * kSubs),
+                                read_entries(block, Format::kLoweringAt, (group + 1) * kSubs - 1)),
+                  chunks, group, offsets);
+    }
+    const Own<float> units = widen(as<Own<Half>>(block)[share()]);
+    const Own<Half> min_units = as<Own<Half>>(block + (Format::kHasMins ? Format::kMinUnitsAt : 0))[share()];
+    Own<float> lowerings;
+    BRAID_UNROLL
+    for (int i = 0; i < kOutputs; ++i) lowerings.at[i] = Format::lowering(units.at[i], min_units.at[i]);
+    link_block(totals, offsets, units, lowerings, chunks);
+  }
+
+  template <class Format>
+  BRAID_INLINE void add_expanded(int format, const std::byte* weights, const InputChunk* chunks, int groups) {
+    if constexpr (Format::kLink == Link::kBlock) {
+      add_expanded_block<Format>(format, weights, chunks, groups);
+    } else {
+      BRAID_LOOP
+      for (int group = 0; group < groups; ++group) {
+        Own<std::uint32_t> values[2] = {};
+        GroupFactors<Format::kLink> factors[kOutputs];
+        Format::template read<kOutputs, true>(format, weights, group, share(),
+                                              [&](const auto& numbers, int within, int i, auto) {
+                                                values[0].at[i] = numbers.values(within, own_step());
+                                                values[1].at[i] = numbers.values(within, own_step() + 4);
+                                                factors[i] = GroupFactors<Format::kLink>::of(numbers, within);
+                                              });
+        link_group(values, factors, chunks, group);
+      }
+    }
+  }
+
+  template <Link kLink>
+  BRAID_INLINE void link_group(const Own<std::uint32_t> (&values)[2], const GroupFactors<kLink> (&factors)[kOutputs],
+                               const InputChunk* chunks, int group) {
+    BRAID_UNROLL
+    for (int index = 0; index < kRowTiles * kOutputs; index += 2) {
+      const int tile = index / kOutputs, first = index % kOutputs;
+      const auto codes = read_codes(chunks, tile, group);
+      int dots[2][4] = {};
+      if constexpr (kLink == Link::kHalves) {
+        add_half_tile(dots[0], values[0].at[first], values[0].at[first + 1], codes.at[0]);
+        add_half_tile(dots[1], values[1].at[first], values[1].at[first + 1], codes.at[1]);
+      } else {
+        add_tile(dots[0], {values[0].at[first], values[0].at[first + 1], values[1].at[first], values[1].at[first + 1]},
+                 codes.at);
+      }
+      BRAID_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const InputChunk::Facts facts = read_facts(chunks, tile, i % 2, group);
+        const GroupFactors<kLink>& own = factors[first + i / 2];
+        float& sum = sums_[tile][i % 2][first + i / 2];
+        sum = fused(own.term(dots[0][i], dots[1][i], facts.sums), own.unit * facts.scale, sum);
+      }
+    }
+  }
+
+  template <class Format>
+  BRAID_INLINE void add_expanded_block(int format, const std::byte* block, const InputChunk* chunks, int groups) {
+    const auto read = [&](int group, const auto& take) {
+      Format::template read<kOutputs, true>(format, block, group, share(), take);
+    };
+    Totals totals = {}, offsets = {};
+    BRAID_LOOP
+    for (int group = 0; group < groups; ++group) {
+      Own<std::uint32_t> values[2] = {};
+      std::uint32_t scales[2] = {};
+      read(group, [&](const auto& numbers, int within, int i, auto tag) {
+        values[0].at[i] = numbers.values(within, own_step());
+        values[1].at[i] = numbers.values(within, own_step() + 4);
+        add_entries<typename decltype(tag)::Format>(within, i, scales,
+                                                    [&](int sub) { return numbers.whole_scale(sub); });
+      });
+      add_totals<2>(values, [&](int sub) { return scales[sub]; }, chunks, group, totals);
+    }
+    BRAID_LOOP
+    for (int group = 0; group < groups; ++group) {
+      std::uint32_t entries[2] = {};
+      read(group, [&](const auto& numbers, int within, int i, auto tag) {
+        add_entries<typename decltype(tag)::Format>(within, i, entries,
+                                                    [&](int sub) { return numbers.whole_lowering(sub); });
+      });
+      add_offsets(HalfPairs::of(entries[0], entries[1]), chunks, group, offsets);
+    }
+    Own<float> units{}, lowerings{};
+    read(0, [&](const auto& numbers, int, int i, auto) {
+      units.at[i] = numbers.unit();
+      lowerings.at[i] = numbers.lowering();
+    });
+    link_block(totals, offsets, units, lowerings, chunks);
   }
 
   template <class Format>
@@ -297,7 +404,7 @@ BRAID_INLINE void run(const MultiplyTiles<kPanels, kRowTiles, kStages>& given) {
     for (int pass = task.first_pass(); pass < 2; ++pass) {
       Block tile(given, has_panel ? task.weights(pass) : nullptr, rows);
       with_weights(task.matrix(pass).format,
-                   [&](auto tag) { tile.template multiply<typename decltype(tag)::Format>(); });
+                   [&](auto tag) { tile.template multiply<typename decltype(tag)::Format>(task.matrix(pass).format); });
       if (has_panel) tile.write(task, pass);
     }
   }

@@ -1,4 +1,5 @@
 #include <cstring>
+#include <numeric>
 
 #include "base/half.h"
 #include "device/cpu/kernels/kernel_test.h"
@@ -58,13 +59,27 @@ std::vector<WeightFormat> all_formats() {
   return formats;
 }
 
-RowBlock random_block(std::mt19937& random, WeightFormat format) {
-  const float unit = block_groups(format) == 1 ? 0.01F : 1e-4F;
-  RowBlock block{half(unit), half(3 * unit)};
-  for (int sub = 0; sub < 16; ++sub)
-    block.scales[sub] = static_cast<std::int8_t>(random()), block.mins[sub] = static_cast<std::int8_t>(random());
-  for (std::uint8_t& code : block.codes) code = random() % (1 << code_bits(format));
-  return block;
+RowBlock random_block(std::mt19937& random, WeightFormat format) { return arbitrary_block(format, 1, random()); }
+
+// All its values are about the highest that the format has, or the lowest. So are its scales.
+RowBlock extreme_block(WeightFormat format, bool has_high_values, bool has_high_scales) {
+  const BlockShape& shape = shape_of(format);
+  RowBlock block{.unit = half(1), .min_unit = half(1), .float_unit = 1}, best = block;
+  int best_sum = -kSuperInputs * 256;
+  const int choices = shape.grid.index_bits > 0 ? 1 << shape.grid.index_bits : shape.is_base_3 ? 3 : 1 << shape.bits;
+  std::ranges::fill(block.signs, has_high_values ? 0 : 255);
+  for (int choice = 0; choice < choices; ++choice) {
+    std::ranges::fill(block.codes, choice);
+    std::ranges::fill(block.points, choice);
+    std::uint8_t values[kGroupInputs];
+    values_of(shape, block, 1, values);
+    const int sum = std::accumulate(std::begin(values), std::end(values), 0) * (has_high_values ? 1 : -1);
+    if (sum > best_sum) std::tie(best, best_sum) = std::pair(block, sum);
+  }
+  const int highest = shape.scales == Scales::kNibbles || shape.scales == Scales::kOdd ? 15 : 127;
+  std::ranges::fill(best.scales, has_high_scales ? highest : shape.scales == Scales::kSigned ? -128 : 1);
+  std::ranges::fill(best.mins, highest);
+  return best;
 }
 
 TEST_P(Kernels, ProductsMatchTheirTwinsAndDoNotDependOnTheRowCount) {
@@ -100,18 +115,44 @@ TEST_P(Kernels, ProductsAreThoseOfTheWeightsThatTheCodesStandFor) {
 TEST_P(Kernels, TheLargestCodesAndScalesDoNotSaturate) {
   for (const WeightFormat format : all_formats()) {
     for (int corner = 0; corner < 8; ++corner) {
-      RowBlock block{half(1), half(1)};
-      std::memset(block.codes, (corner & 1) != 0 ? (1 << code_bits(format)) - 1 : 0, sizeof block.codes);
-      std::memset(block.scales, (corner & 2) != 0 ? 127 : -128, sizeof block.scales);
-      std::memset(block.mins, 127, sizeof block.mins);
+      const RowBlock block = extreme_block(format, (corner & 1) != 0, (corner & 2) != 0);
       const Panel panel(format, Floats(kPanelOutputs * kInputs, 1), [&] { return block; });
       const float input = (corner & 4) != 0 ? 127 : -127;
       Floats uneven(7 * kInputs, input);  // whose sums have more digits than a float
       for (std::size_t i = 0; i < uneven.size(); i += 1 + random() % 9) uneven[i] -= input / 127;
       EXPECT_EQ(panel.times(set, uneven), panel.times(plain, uneven)) << to_string(format) << " " << corner;
-      EXPECT_TRUE(all_near(panel.times(set, Floats(7 * kInputs, input)),
-                           Floats(7 * kPanelOutputs, 1 + panel.weights[0] * input * kInputs), 1e-5))
+      const auto sum = static_cast<float>(std::accumulate(panel.weights.begin(), panel.weights.begin() + kInputs, 0.0));
+      EXPECT_TRUE(
+          all_near(panel.times(set, Floats(7 * kInputs, input)), Floats(7 * kPanelOutputs, 1 + sum * input), 1e-5))
           << to_string(format) << " " << corner;
+    }
+  }
+}
+
+// Into memory that held something else, with a last block that is cut short wherever the type allows one.
+TEST(Packing, AStoredPanelKeepsItsWeightsInATenthMoreRoomAtMost) {
+  std::mt19937 random(1);
+  for (const WeightFormat format : all_formats()) {
+    const TensorType& type = *find_tensor_type(to_string(format));
+    if (!type.is_quantized()) continue;
+    const int inputs = 3 * kSuperInputs + type.block_elements, groups = inputs / kGroupInputs;
+    std::vector<std::byte> stored(kPanelOutputs * type.bytes_of(inputs));
+    EXPECT_LE(panel_bytes(format, groups), stored.size() * 11 / 10) << type.name;
+    for (std::byte& byte : stored) byte = static_cast<std::byte>(random());
+    for (const int rows : {kPanelOutputs, 5}) {
+      std::vector<std::byte> panel(panel_bytes(format, groups), std::byte{0xff}), fresh(panel.size());
+      pack_stored(type, stored.data(), rows, inputs, nullptr, panel.data());
+      pack_stored(type, stored.data(), rows, inputs, nullptr, fresh.data());
+      EXPECT_TRUE(panel == fresh) << type.name;
+      for (int row = 0; row < kPanelOutputs; ++row) {
+        Floats expected(inputs), found(inputs);
+        if (row < rows) type.widen(&stored[row * type.bytes_of(inputs)], inputs, expected.data());
+        unpack_row(format, panel.data(), groups, row, found.data());
+        const auto is_same = [](float left, float right) {
+          return left == right || (std::isnan(left) && std::isnan(right));
+        };
+        EXPECT_TRUE(std::ranges::equal(found, expected, is_same)) << type.name << " " << row;
+      }
     }
   }
 }

@@ -11,48 +11,73 @@ namespace {
 using plain::fused;
 using plain::widen;
 
-// One output's share of a block, with the table's entries for its codes.
+// One output's share of a block.
 struct Weights {
-  BlockShape shape;
+  const BlockShape& shape;
   RowBlock block;
+  std::uint8_t values[kSuperInputs];
+  float unit;
+  float scales[16];
   int first_group;
   int groups;
+
+  void read(const PanelProduct& product, int index, int output) {
+    first_group = index * shape.groups;
+    groups = std::min(shape.groups, product.groups - first_group);
+    unpack_block(product.format, product.panel, index, product.groups, output, block);
+    values_of(shape, block, groups, values);
+    unit = unit_of(shape, block);
+    for (int sub = 0; sub < std::max(shape.subs(), groups); ++sub) scales[sub] = scale_of(shape, block, sub);
+  }
 
   // The sum of value * input, over `count` inputs from `first`.
   int dot(const std::int8_t* inputs, int first, int count) const {
     int sum = 0;
-    for (int i = 0; i < count; ++i) sum += block.codes[first + i] * inputs[i];
+    for (int i = 0; i < count; ++i) sum += values[first + i] * inputs[i];
     return sum;
   }
 };
 
-// A link for each group, with a float scale.
 float add_groups(const Weights& weights, const InputGroup* inputs, float sum) {
   for (int group = 0; group < weights.groups; ++group) {
     const InputGroup& input = inputs[weights.first_group + group];
-    const int dot =
-        weights.dot(input.codes, group * kGroupInputs, kGroupInputs) + input.offset / 128 * weights.shape.zero;
-    const float scale =
-        widen(weights.block.unit) * static_cast<float>(weights.shape.sub_inputs == 0 ? 1 : weights.block.scales[group]);
-    sum = fused(static_cast<float>(dot), scale * input.scale, sum);
+    const int codes = input.offset / -128;
+    const auto dot = static_cast<float>(weights.dot(input.codes, group * kGroupInputs, kGroupInputs) -
+                                        codes * weights.shape.table.zero);
+    if (weights.shape.has_mins) {
+      sum =
+          fused(fused(dot, weights.unit, static_cast<float>(codes) * -widen(weights.block.min_unit)), input.scale, sum);
+    } else {
+      sum = fused(dot, weights.unit * weights.scales[group] * input.scale, sum);
+    }
   }
   return sum;
 }
 
-// One link for the block, whose scales are whole numbers.
+float add_halves(const Weights& weights, const InputBlock& input, float sum) {
+  const auto dot = [&](int sub) {
+    return static_cast<float>(weights.dot(input.codes + 16 * sub, 16 * sub, 16) -
+                              input.sums_of_16[sub] * weights.shape.table.zero);
+  };
+  for (int sub = 0; sub < 2 * weights.groups; sub += 2) {
+    const float term = fused(dot(sub + 1), weights.scales[sub + 1], dot(sub) * weights.scales[sub]);
+    sum = fused(term, weights.unit * input.scale, sum);
+  }
+  return sum;
+}
+
 float add_block(const Weights& weights, const InputBlock& input, float sum) {
   const BlockShape& shape = weights.shape;
-  const RowBlock& block = weights.block;
   int total = 0, offset = 0;
   for (int sub = 0; sub < weights.groups * kGroupInputs / shape.sub_inputs; ++sub) {
-    const int first = sub * shape.sub_inputs;
-    total += block.scales[sub] * weights.dot(input.codes + first, first, shape.sub_inputs);
-    offset += (shape.has_mins ? block.mins : block.scales)[sub] *
+    const int first = sub * shape.sub_inputs, scale = static_cast<int>(weights.scales[sub]);
+    total += scale * weights.dot(input.codes + first, first, shape.sub_inputs);
+    offset += (shape.has_mins ? weights.block.mins[sub] : scale) *
               (shape.sub_inputs == 16 ? input.sums_of_16 : input.sums_of_32)[sub];
   }
-  const float unit = widen(block.unit);
-  const float lowering = shape.has_mins ? -widen(block.min_unit) : unit * -static_cast<float>(shape.zero);
-  return fused(fused(static_cast<float>(total), unit, static_cast<float>(offset) * lowering), input.scale, sum);
+  const float lowering =
+      shape.has_mins ? -widen(weights.block.min_unit) : weights.unit * -static_cast<float>(shape.table.zero);
+  return fused(fused(static_cast<float>(total), weights.unit, static_cast<float>(offset) * lowering), input.scale, sum);
 }
 
 void write_sums(const PanelProduct& product, const float (*sums)[kPanelOutputs]) {
@@ -65,20 +90,18 @@ void write_sums(const PanelProduct& product, const float (*sums)[kPanelOutputs])
 
 void multiply_codes(const PanelProduct& product) {
   float sums[kMaxProductRows][kPanelOutputs] = {};
-  const bool reads_blocks = input_form(product.format) == InputForm::kBlocks;
   Weights weights{shape_of(product.format)};
+  const Link link = link_of(weights.shape);
+  const auto add_in_block = link == Link::kHalves ? add_halves : add_block;
   for (int index = 0; index * weights.shape.groups < product.groups; ++index) {
-    weights.first_group = index * weights.shape.groups;
-    weights.groups = std::min(weights.shape.groups, product.groups - weights.first_group);
     for (int output = 0; output < kPanelOutputs; ++output) {
-      unpack_block(product.format, product.panel, index, product.groups, output, weights.block);
-      for (int i = 0; weights.shape.uses_table && i < weights.groups * kGroupInputs; ++i)
-        weights.block.codes[i] = kIq4Values[weights.block.codes[i]];
+      weights.read(product, index, output);
       for (int row = 0; row < product.rows; ++row) {
         const std::ptrdiff_t start = row * product.input_stride;
         float& sum = sums[row][output];
-        sum = reads_blocks ? add_block(weights, static_cast<const InputBlock*>(product.input)[start + index], sum)
-                           : add_groups(weights, static_cast<const InputGroup*>(product.input) + start, sum);
+        sum = reads_blocks(link)
+                  ? add_in_block(weights, static_cast<const InputBlock*>(product.input)[start + index], sum)
+                  : add_groups(weights, static_cast<const InputGroup*>(product.input) + start, sum);
       }
     }
   }

@@ -48,7 +48,7 @@ class VectorMatmul {
 
   // For each 256 inputs: prepare(work), and then tile(work, rows, vectors, first_row, first_output) until all is
   // covered.
-  template <class Element, int kMostRows, int kVectors, class Prepare, class Tile>
+  template <int kMostRows, int kVectors, class Prepare, class Tile>
   static void cover(const PanelProduct& product, float (*sums)[kPanelOutputs], int weight_bytes, int input_bytes,
                     const Prepare& prepare, const Tile& tile) {
     const int passes =
@@ -58,9 +58,8 @@ class VectorMatmul {
     const auto* weights = static_cast<const char*>(product.panel);
     const auto* input = static_cast<const char*>(product.input);
     for (int left = product.groups; left > 0; left -= kSuperGroups, weights += weight_bytes, input += input_bytes) {
-      TileWork<Element> work{
-          reinterpret_cast<const Element*>(weights),
-          nullptr,
+      TileWork work{
+          weights,
           left < kSuperGroups ? left : kSuperGroups,
           input,
           product.input_stride,
@@ -75,49 +74,55 @@ class VectorMatmul {
     }
   }
 
-  // Several tiles of rows share one unpacking. The result is the same.
+  template <class Weights, int kMostRows, int kVectors, class Prepare>
+  static void cover_codes(const PanelProduct& product, float (*sums)[kPanelOutputs], int weight_bytes,
+                          const Prepare& prepare) {
+    cover<kMostRows, kVectors>(product, sums, weight_bytes,
+                               reads_blocks(Weights::kLink) ? sizeof(InputBlock) : kSuperGroups * sizeof(InputGroup),
+                               prepare, [](TileWork& work, auto rows, auto vectors, int first_row, int first_output) {
+                                 CodeTile<Simd, Weights, rows, vectors>::run(work, first_row, first_output);
+                               });
+  }
+
+  // A tile reads the weights as they lie if it is the only one, and the format has that tile. Else they are unpacked
+  // once, for tiles that many formats share. The result is the same.
   template <class Block>
-  static void multiply_codes(const PanelProduct& product, float (*sums)[kPanelOutputs]) {
-    using Codes = VectorCodes<Simd, Block>;
-    alignas(64) UnpackedGroup unpacked[kSuperGroups];
-    const bool unpacks = Block::kBits < 8 && product.rows > Simd::kCodeRows;
-    const auto prepare = [&](TileWork<Block>& work) {
-      work.unpacked = unpacked;
-      for (int group = 0; unpacks && group < work.groups; ++group) {
-        for (int output = 0; output < kPanelOutputs; output += kLanes) {
-          typename Simd::Words codes[kGroupSteps];
-          unroll<kGroupSteps>(
-              [&](auto step) { codes[step] = Codes::template unpack<step>(work.weights, group, output); });
-          unroll<kGroupSteps>(
-              [&](auto step) { __builtin_memcpy(unpacked[group][step][output], &codes[step], 4 * kLanes); });
-        }
+  [[gnu::noinline]] static void multiply_codes(const PanelProduct& product, float (*sums)[kPanelOutputs]) {
+    using Packed = PackedWeights<Simd, Block>;
+    constexpr int kRows = is_common(Block::kFormat) ? Simd::kCodeRows : 1, kBytes = Block::bytes_for(kSuperGroups);
+    if constexpr (!Block::kHasGrid) {
+      if (Block::kBits == 8 || product.rows <= kRows) {
+        return cover_codes < Packed, kRows,
+               kRows == 1 ? kPanelVectors : Simd::kCodeVectors > (product, sums, kBytes, [](TileWork& /*work*/) {});
       }
-    };
-    cover<Block, Simd::kCodeRows, Simd::kCodeVectors>(
-        product, sums, Block::bytes_for(kSuperGroups),
-        Block::kReadsBlocks ? sizeof(InputBlock) : kSuperGroups * sizeof(InputGroup), prepare,
-        [&](TileWork<Block>& work, auto rows, auto vectors, int first_row, int first_output) {
-          if constexpr (Block::kBits < 8 && 2 * rows > Simd::kCodeRows - 1) {
-            if (unpacks) return Codes::template tile<rows, vectors, true>(work, first_row, first_output);
-          }
-          Codes::template tile<rows, vectors, false>(work, first_row, first_output);
-        });
+    }
+    if constexpr (Block::kBits < 8) multiply_unpacked<typename Packed::Unpacked>(product, sums, kBytes, Packed::unpack);
+  }
+
+  template <class Weights>
+  [[gnu::noinline]] static void multiply_unpacked(const PanelProduct& product, float (*sums)[kPanelOutputs],
+                                                  int weight_bytes, void (*unpack)(TileWork&, UnpackedBlock&)) {
+    UnpackedBlock block;
+    cover_codes<Weights, Simd::kCodeRows, Simd::kCodeVectors>(product, sums, weight_bytes, [&](TileWork& work) {
+      unpack(work, block);
+      work.weights = &block;
+    });
   }
 
   template <class Weight>
   static void multiply_floats(const PanelProduct& product, float (*sums)[kPanelOutputs]) {
-    cover<Weight, Simd::kFloatRows, Simd::kFloatVectors>(
+    cover<Simd::kFloatRows, Simd::kFloatVectors>(
         product, sums, kSuperInputs * kPanelOutputs * sizeof(Weight), kSuperInputs * sizeof(float),
         [](const auto& /*work*/) {},
-        [](TileWork<Weight>& work, auto rows, auto vectors, int first_row, int first_output) {
+        [](TileWork& work, auto rows, auto vectors, int first_row, int first_output) {
           float_tile<Weight, rows, vectors>(work, first_row, first_output);
         });
   }
 
   template <class Weight, int kRows, int kVectors>
-  [[gnu::noinline, gnu::flatten]] static void float_tile(TileWork<Weight>& work, int first_row, int first_output) {
+  [[gnu::noinline, gnu::flatten]] static void float_tile(TileWork& work, int first_row, int first_output) {
     const std::ptrdiff_t stride = work.input_stride;
-    const Weight* weight = work.weights + first_output;
+    const Weight* weight = static_cast<const Weight*>(work.weights) + first_output;
     const float* input = static_cast<const float*>(work.input) + first_row * stride;
     Floats sums[kRows][kVectors];
     const auto each_sum = [&](const auto& body) {

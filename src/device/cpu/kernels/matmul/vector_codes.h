@@ -1,165 +1,185 @@
-// The two tiles of quantised products, for any `Simd` type: float scales per 32 inputs, and whole sub-scales per 256.
+// The tiles of quantised products, for any `Simd` type: one for each kind of Link.
 #pragma once
 
-#include "device/cpu/kernels/matmul/vector_tiles.h"
+#include "device/cpu/kernels/matmul/vector_weights.h"
 
 namespace braid::kernels {
 
-template <class Simd, class Block>
-class VectorCodes {
+template <class Simd, class Weights, int kRows, int kVectors>
+class CodeTile {
  public:
-  using Work = TileWork<Block>;
-
-  // A byte for each of a step's four values, for the outputs from `output` on.
-  template <int kStep>
-  [[gnu::always_inline]] static auto unpack(const Block* blocks, int group, int output) {
-    const auto& planes = blocks[group / Block::kGroups].planes[group % Block::kGroups];
-    const auto plane = [&](int index) { return Simd::load_words(planes[index][output]); };
-    if constexpr (Block::kBits == 8) {
-      return plane(kStep);
+  [[gnu::noinline, gnu::flatten]] static void run(TileWork& work, int first_row, int first_output) {
+    CodeTile tile(work, first_row, first_output);
+    if constexpr (Weights::kLink == Link::kBlock) {
+      tile.add_block();
+    } else if constexpr (Weights::kLink == Link::kHalves) {
+      tile.add_halves();
     } else {
-      constexpr int kHigh = Block::kBits - 4, kShift = kStep * kHigh % 8;
-      Words codes = plane(kStep / 2) >> (kStep % 2 * 4) & 0x0f0f0f0fU;
-      if constexpr (kHigh > 0) {
-        const Words high = plane(4 + kStep * kHigh / 8);
-        codes |= (high << (kShift < 4 ? 4 - kShift : 0) >> (kShift > 4 ? kShift - 4 : 0)) &
-                 (0x10101010U * ((1U << kHigh) - 1));
-      }
-      return Block::kUsesTable ? Simd::look_up(kIq4Values, codes) : codes;
+      tile.add_groups();
     }
-  }
-
-  template <int kRows, int kVectors, bool kIsUnpacked>
-  [[gnu::noinline, gnu::flatten]] static void tile(Work& work, int first_row, int first_output) {
-    Tile<kRows, kVectors, kIsUnpacked> tile{work, first_row, first_output, work.prefetcher};
-    if constexpr (Block::kReadsBlocks) {
-      tile.with_sub_scales();
-    } else {
-      tile.with_float_scales();
-    }
-    work.prefetcher = tile.prefetcher;
+    work.prefetcher = tile.prefetcher_;
   }
 
  private:
   using Floats = typename Simd::Floats;
   using Words = typename Simd::Words;
-  static constexpr int kLanes = Simd::kLanes;
-  static constexpr bool kIsWide = Block::kZero == 128;
+  using Signed = typename Simd::Signed;
+  static constexpr int kLanes = Simd::kLanes, kRun = Weights::kRun;
 
-  template <int kRows, int kVectors, bool kIsUnpacked>
-  struct Tile {
-    const Work& work;
-    int first_row;
-    int first_output;
-    Prefetcher prefetcher;
+  CodeTile(const TileWork& work, int first_row, int first_output)
+      : work_(work),
+        weights_(work.weights),
+        first_row_(first_row),
+        first_output_(first_output),
+        prefetcher_(work.prefetcher) {}
 
-    template <class Body>
-    static void each(const Body& body) {
-      unroll<kVectors>([&](int vector) { unroll<kRows>([&](int row) { body(row, vector); }); });
-    }
+  template <class Body>
+  static void each(const Body& body) {
+    unroll<kVectors>([&](int vector) { unroll<kRows>([&](int row) { body(row, vector); }); });
+  }
 
-    int output(int vector) const { return first_output + vector * kLanes; }
-    float* sums(int row, int vector) const { return work.sums[first_row + row] + output(vector); }
+  int output(int vector) const { return first_output_ + vector * kLanes; }
+  float* sums(int row, int vector) const { return work_.sums[first_row_ + row] + output(vector); }
 
-    // Adds steps [kFirst, kFirst + kCount) of a group. inputs_of(row) are the group's codes.
-    template <int kFirst, int kCount, class Inputs>
-    void add_steps(int group, const Inputs& inputs_of, Words (&dots)[kRows][kVectors]) const {
-      unroll<kCount>([&](auto index) {
-        constexpr int kStep = kFirst + index;
-        Words weights[kVectors];
+  // Adds a run of a group's steps. inputs_of(row) are the group's codes.
+  template <class Inputs>
+  void add_run(int group, int run, const Inputs& inputs_of, Words (&dots)[kRows][kVectors]) const {
+    unroll<kRun>([&](int index) {
+      const int step = run * kRun + index;
+      Words values[kVectors];
+      unroll<kVectors>([&](int vector) { values[vector] = weights_.values(group, step, output(vector)); });
+      unroll<kRows>([&](int row) {
+        const Words four = Simd::splat_word(inputs_of(row) + 4 * step);
         unroll<kVectors>([&](int vector) {
-          weights[vector] = kIsUnpacked ? Simd::load_words(work.unpacked[group][kStep][output(vector)])
-                                        : unpack<kStep>(work.weights, group, output(vector));
-        });
-        unroll<kRows>([&](int row) {
-          const Words four = Simd::splat_word(inputs_of(row) + 4 * kStep);
-          unroll<kVectors>([&](int vector) {
-            Words& dot = dots[row][vector];
-            dot = kIsWide ? Simd::dot_wide(dot, weights[vector], four) : Simd::dot_narrow(dot, weights[vector], four);
-          });
+          Words& dot = dots[row][vector];
+          dot = Weights::kIsWide ? Simd::dot_wide(dot, values[vector], four)
+                                 : Simd::dot_narrow(dot, values[vector], four);
         });
       });
-    }
+    });
+  }
 
-    void with_float_scales() {
-      const std::ptrdiff_t stride = work.input_stride;
-      const InputGroup* inputs = static_cast<const InputGroup*>(work.input) + first_row * stride;
-      Floats totals[kRows][kVectors];
-      each([&](int row, int vector) { totals[row][vector] = Simd::load(sums(row, vector)); });
-      for (int group = 0; group < work.groups; ++group, ++inputs) {
-        prefetcher.advance();
-        const auto offset = [&](int row) { return Simd::splat_word(&inputs[row * stride].offset); };
-        Words dots[kRows][kVectors];
-        each([&](int row, int vector) {
-          dots[row][vector] = kIsWide && Simd::kWideNeedsOffset ? offset(row) : Words{};
-        });
-        add_steps<0, kGroupSteps>(group, [&](int row) { return inputs[row * stride].codes; }, dots);
-        const Block& block = work.weights[group / Block::kGroups];
-        unroll<kVectors>([&](int vector) {
-          Floats scales = Simd::load(block.units() + output(vector));
-          if (Block::kSubs > 0) scales *= Simd::to_floats(Simd::load_signed(block.scales(group) + output(vector)));
-          unroll<kRows>([&](int row) {
-            const Words dot =
-                kIsWide ? dots[row][vector]
-                        : Simd::end_narrow(dots[row][vector]) + Words(typename Simd::Signed(offset(row)) >> 4);
-            totals[row][vector] =
-                Simd::fma(Simd::to_floats(dot), scales * inputs[row * stride].scale, totals[row][vector]);
-          });
-        });
-      }
-      each([&](int row, int vector) { Simd::store(sums(row, vector), totals[row][vector]); });
-    }
+  // The dots of a group, still with any narrow values' zero in them.
+  void make_dots(int group, const InputGroup* inputs, std::ptrdiff_t stride, Words (&dots)[kRows][kVectors]) const {
+    const auto codes = [&](int row) { return inputs[row * stride].codes; };
+    each([&](int row, int vector) {
+      const bool needs_offset = Weights::kIsWide && Simd::kWideNeedsOffset;
+      dots[row][vector] = needs_offset ? Simd::splat_word(&inputs[row * stride].offset) : Words{};
+    });
+    add_run(group, 0, codes, dots);
+    if (!Weights::kIsWide) each([&](int row, int vector) { dots[row][vector] = Simd::end_narrow(dots[row][vector]); });
+    unroll<kGroupSteps / kRun>([&](int run) {
+      if (run == 0) return;
+      Words more[kRows][kVectors] = {};
+      add_run(group, run, codes, more);
+      each([&](int row, int vector) { dots[row][vector] += Simd::end_narrow(more[row][vector]); });
+    });
+  }
 
-    void with_sub_scales() {
-      constexpr int kSubSteps = Block::kSubInputs / 4, kSafeSteps = Simd::narrow_steps(Block::kBits);
-      constexpr int kRun = kSubSteps < kSafeSteps ? kSubSteps : kSafeSteps;
-      const std::ptrdiff_t stride = work.input_stride;
-      const InputBlock* inputs = static_cast<const InputBlock*>(work.input) + first_row * stride;
-      const Block& block = *work.weights;
-      Words totals[kRows][kVectors] = {};
-      for (int group = 0; group < work.groups; ++group) {
-        prefetcher.advance();
-        unroll<kGroupSteps / kRun>([&](auto run) {
-          Words dots[kRows][kVectors] = {};
-          add_steps<run * kRun, kRun>(
-              group, [&](int row) { return inputs[row * stride].codes + group * kGroupInputs; }, dots);
-          unroll<kVectors>([&](int vector) {
-            const int sub = group * (kGroupSteps / kSubSteps) + run * kRun / kSubSteps;
-            const auto scale = Simd::sub_scale(Simd::load_signed(block.scales(sub) + output(vector)));
-            unroll<kRows>([&](int row) {
-              totals[row][vector] = Simd::add_scaled(totals[row][vector], dots[row][vector], scale);
-            });
-          });
-        });
-      }
-
-      // The minimum, or the zero, is the same for a sub-block's weights, so it multiplies the sum of their inputs.
-      Words offsets[kRows][kVectors] = {};
-      for (int sub = 0; sub < Block::kSubs; sub += 2) {
-        const std::int8_t* const factors = Block::kHasMins ? block.mins(sub) : block.scales(sub);
-        unroll<kVectors>([&](int vector) {
-          const Words pair = (Simd::load_signed(factors + output(vector)) & 0xffffU) |
-                             Simd::load_signed(factors + kPanelOutputs + output(vector)) << 16;
-          unroll<kRows>([&](int row) {
-            const InputBlock& input = inputs[row * stride];
-            const Words two = Simd::splat_word((Block::kSubInputs == 16 ? input.sums_of_16 : input.sums_of_32) + sub);
-            offsets[row][vector] = Simd::dot_shorts(offsets[row][vector], pair, two);
-          });
-        });
-      }
+  void add_groups() {
+    const std::ptrdiff_t stride = work_.input_stride;
+    const InputGroup* inputs = static_cast<const InputGroup*>(work_.input) + first_row_ * stride;
+    const int zero_shift = weights_.zero_shift();
+    Floats totals[kRows][kVectors];
+    each([&](int row, int vector) { totals[row][vector] = Simd::load(sums(row, vector)); });
+    for (int group = 0; group < work_.groups; ++group, ++inputs) {
+      prefetcher_.advance();
+      Words dots[kRows][kVectors];
+      make_dots(group, inputs, stride, dots);
       unroll<kVectors>([&](int vector) {
-        const Floats unit = Simd::load(block.units() + output(vector));
-        const Floats lowering =
-            Block::kHasMins ? -Simd::load(block.min_units() + output(vector)) : unit * -float{Block::kZero};
+        const Floats unit = weights_.unit(group, output(vector));
         unroll<kRows>([&](int row) {
-          const Floats dot =
-              Simd::fma(Simd::to_floats(totals[row][vector]), unit, Simd::to_floats(offsets[row][vector]) * lowering);
-          Simd::store(sums(row, vector),
-                      Simd::fma(dot, Simd::splat(inputs[row * stride].scale), Simd::load(sums(row, vector))));
+          const InputGroup& input = inputs[row * stride];
+          const auto offset = Signed(Simd::splat_word(&input.offset));
+          Floats& total = totals[row][vector];
+          if constexpr (Weights::kLink == Link::kGroupWithMin) {
+            const Floats lowered = Simd::to_floats(Words(-offset >> 7)) * weights_.lowering(group, output(vector));
+            total = Simd::fma(Simd::fma(Simd::to_floats(dots[row][vector]), unit, lowered), Simd::splat(input.scale),
+                              total);
+          } else {
+            const Words dot = Weights::kIsWide ? dots[row][vector] : dots[row][vector] + Words(offset >> zero_shift);
+            total = Simd::fma(Simd::to_floats(dot), unit * input.scale, total);
+          }
         });
       });
     }
-  };
+    each([&](int row, int vector) { Simd::store(sums(row, vector), totals[row][vector]); });
+  }
+
+  void add_halves() {
+    static_assert(kRun == kGroupSteps / 2);
+    const std::ptrdiff_t stride = work_.input_stride;
+    const InputBlock* inputs = static_cast<const InputBlock*>(work_.input) + first_row_ * stride;
+    for (int group = 0; group < work_.groups; ++group) {
+      prefetcher_.advance();
+      Floats terms[kRows][kVectors] = {};
+      unroll<2>([&](int half) {
+        Words dots[kRows][kVectors] = {};
+        add_run(group, half, [&](int row) { return inputs[row * stride].codes + group * kGroupInputs; }, dots);
+        unroll<kVectors>([&](int vector) {
+          const Floats scale = weights_.scale(2 * group + half, output(vector));
+          unroll<kRows>([&](int row) {
+            const Words both = Simd::splat_word(inputs[row * stride].sums_of_16 + 2 * group);
+            const Words offset = Words(Signed(both << (half == 0 ? 16 : 0)) >> 16) * unsigned{kFp4Table.zero};
+            const Floats dot = Simd::to_floats(Simd::end_narrow(dots[row][vector]) - offset);
+            terms[row][vector] = half == 0 ? dot * scale : Simd::fma(dot, scale, terms[row][vector]);
+          });
+        });
+      });
+      each([&](int row, int vector) {
+        const Floats factor = weights_.unit(0, output(vector)) * inputs[row * stride].scale;
+        Simd::store(sums(row, vector), Simd::fma(terms[row][vector], factor, Simd::load(sums(row, vector))));
+      });
+    }
+  }
+
+  void add_block() {
+    constexpr int kSubSteps = Weights::kSubInputs / 4;
+    const std::ptrdiff_t stride = work_.input_stride;
+    const InputBlock* inputs = static_cast<const InputBlock*>(work_.input) + first_row_ * stride;
+    Words totals[kRows][kVectors] = {};
+    for (int group = 0; group < work_.groups; ++group) {
+      prefetcher_.advance();
+      unroll<kGroupSteps / kRun>([&](int run) {
+        Words dots[kRows][kVectors] = {};
+        add_run(group, run, [&](int row) { return inputs[row * stride].codes + group * kGroupInputs; }, dots);
+        unroll<kVectors>([&](int vector) {
+          const Words scale =
+              weights_.sub_scale(group * (kGroupSteps / kSubSteps) + run * kRun / kSubSteps, output(vector));
+          unroll<kRows>(
+              [&](int row) { totals[row][vector] = Simd::add_scaled(totals[row][vector], dots[row][vector], scale); });
+        });
+      });
+    }
+
+    Words offsets[kRows][kVectors] = {};
+    for (int pair = 0; pair < kSuperInputs / Weights::kSubInputs / 2; ++pair) {
+      unroll<kVectors>([&](int vector) {
+        const Words factors = weights_.lowering_pair(pair, output(vector));
+        unroll<kRows>([&](int row) {
+          const InputBlock& input = inputs[row * stride];
+          const Words two =
+              Simd::splat_word((Weights::kSubInputs == 16 ? input.sums_of_16 : input.sums_of_32) + 2 * pair);
+          offsets[row][vector] = Simd::dot_shorts(offsets[row][vector], factors, two);
+        });
+      });
+    }
+    unroll<kVectors>([&](int vector) {
+      const Floats unit = weights_.unit(0, output(vector)), lowering = weights_.lowering(0, output(vector));
+      unroll<kRows>([&](int row) {
+        const Floats term =
+            Simd::fma(Simd::to_floats(totals[row][vector]), unit, Simd::to_floats(offsets[row][vector]) * lowering);
+        Simd::store(sums(row, vector),
+                    Simd::fma(term, Simd::splat(inputs[row * stride].scale), Simd::load(sums(row, vector))));
+      });
+    });
+  }
+
+  const TileWork& work_;
+  Weights weights_;
+  int first_row_;
+  int first_output_;
+  Prefetcher prefetcher_;
 };
 
 }  // namespace braid::kernels

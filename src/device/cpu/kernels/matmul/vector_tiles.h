@@ -20,12 +20,8 @@ struct Prefetcher {
   }
 };
 
-using UnpackedGroup = std::uint8_t[kGroupSteps][kPanelOutputs][4];
-
-template <class Element>
 struct TileWork {
-  const Element* weights;
-  const UnpackedGroup* unpacked;
+  const void* weights;
   int groups;
   const void* input;  // the first row's, for these weights
   std::ptrdiff_t input_stride;

@@ -80,6 +80,9 @@ struct ArmDotprod {
   static Words look_up(const std::uint8_t* table, Words bytes) {
     return Words(vqtbl1q_u8(vld1q_u8(table), uint8x16_t(bytes)));
   }
+  static Words gather(const std::uint32_t* table, const std::uint32_t* indices) {
+    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+  }
   static Floats to_floats(Words values) { return vcvtq_f32_s32(Signed(values)); }
 
   static constexpr bool kWideNeedsOffset = false;

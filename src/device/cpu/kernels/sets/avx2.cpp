@@ -25,8 +25,8 @@ struct Avx2 : Avx2Base<Avx2> {
     return dot_shorts(sums, Words(pairs), Words(_mm256_set1_epi16(1)));
   }
 
-  // The same for codes of 4 to 6 bits, as they are. The sums start from zero, and are in a form of the set's own, which
-  // holds so many steps. Here that is two halves of 16 bits.
+  // The same for values of up to 7 bits, as they are. The sums start from zero, and are in a form of the set's own,
+  // which holds so many steps. Here that is two halves of 16 bits.
   static constexpr int narrow_steps(int bits) { return 128 >> bits; }
   static Words dot_narrow(Words sums, Words weights, Words inputs) {
     return in_order(Words(_mm256_add_epi16(Integers(sums), _mm256_maddubs_epi16(Integers(weights), Integers(inputs)))));

@@ -105,6 +105,15 @@ struct Avx2Base {  // NOLINT(bugprone-crtp-constructor-accessibility): all of it
   static Words look_up(const std::uint8_t* table, Words bytes) {
     return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), Integers(bytes)));
   }
+  // Each lane gets the entry of its index. The instruction for it is slower on most processors, and far slower on some.
+  static Words gather(const std::uint32_t* table, const std::uint32_t* indices) {
+    const auto at = [&](int lane) { return Integers(splat_word(table + indices[lane])); };
+    const auto four = [&](int first) {
+      return _mm256_blend_epi32(_mm256_blend_epi32(at(first), at(first + 1), 0x22),
+                                _mm256_blend_epi32(at(first + 2), at(first + 3), 0x88), 0xcc);
+    };
+    return Words(_mm256_blend_epi32(four(0), four(4), 0xf0));
+  }
   static Floats to_floats(Words values) { return _mm256_cvtepi32_ps(Integers(values)); }
 };
 

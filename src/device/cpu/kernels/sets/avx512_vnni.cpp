@@ -14,6 +14,7 @@
 #include <cstdint>
 #include <cstring>
 
+#include "device/cpu/kernels/sets/avx2_base.h"
 #include "device/cpu/kernels/sets/sets.h"
 #include "device/cpu/kernels/sets/vector_set.h"
 
@@ -90,6 +91,10 @@ struct Avx512Vnni {
   }
   static Words look_up(const std::uint8_t* table, Words bytes) {
     return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), __m512i(bytes)));
+  }
+  static Words gather(const std::uint32_t* table, const std::uint32_t* indices) {
+    const auto half = [&](int first) { return __m256i(Avx2Base<Avx512Vnni>::gather(table, indices + first)); };
+    return Words(_mm512_inserti64x4(_mm512_castsi256_si512(half(0)), half(kLanes / 2), 1));
   }
   static Floats to_floats(Words values) { return _mm512_cvtepi32_ps(__m512i(values)); }
 

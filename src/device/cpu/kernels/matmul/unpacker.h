@@ -1,0 +1,163 @@
+// Reads the numbers of a Block for some outputs side by side: the lanes of a vector, or the one of a card's thread.
+//
+// `Lanes` has the types Words and Floats. It loads its outputs' words(), bytes(), halves() and floats() from a place in
+// the block, and it can look codes and points up. Wherever a step is a constant, all choices here fold away.
+#pragma once
+
+#include "device/card_code.h"
+#include "device/cpu/kernels/matmul/formats.h"
+
+namespace braid::kernels {
+
+template <class Lanes, class Block>
+struct Unpacker {
+  using Words = typename Lanes::Words;
+  using Floats = typename Lanes::Floats;
+
+  Lanes lanes;
+
+  // A byte for each of a step's four values.
+  [[gnu::always_inline]] BRAID_CARD Words values(int group, int step) const {
+    if constexpr (Block::kBits == 1 && !Block::kHasGrid) {
+      return field<1>(Block::plane_at(group, 0), step, 1);
+    } else {
+      return looked_up(codes(group, step));
+    }
+  }
+
+  // Those of steps 2 pair and 2 pair + 1, which may be one point.
+  [[gnu::always_inline]] BRAID_CARD void pair_values(int group, int pair, Words& first, Words& second) const {
+    if constexpr (Block::kHasGrid && Block::kPointSteps == 2) {
+      const Words both = nibbles(group, pair);
+      first = looked_up(both & 0x0f0f0f0fU);
+      second = looked_up(both >> 4 & 0x0f0f0f0fU);
+    } else {
+      first = values(group, 2 * pair);
+      second = values(group, 2 * pair + 1);
+    }
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Floats unit() const {
+    if constexpr (Block::kScales == Scales::kFloat8) {
+      return lanes.floats(0);
+    } else if constexpr (Block::kUnitFactor != 1) {
+      return lanes.halves(0) * Block::kUnitFactor;
+    } else {
+      return lanes.halves(0);
+    }
+  }
+
+  // The minimum, or the zero, is the same for a sub-block's weights, so it multiplies the sum of their inputs. It is
+  // this times whole_lowering().
+  [[gnu::always_inline]] BRAID_CARD Floats lowering() const {
+    return Block::kHasMins ? -lanes.halves(Block::kMinUnitsAt) : unit() * -static_cast<float>(Block::kZero);
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Words whole_scale(int sub) const {
+    if constexpr (Block::kScales == Scales::kOdd) {
+      return (moved(line(sub / 2), sub % 2 * 4, 1) & 30U) | 1U;
+    } else {
+      return Block::kScales == Scales::kNibbles ? line(sub) & 15U : line(sub);
+    }
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Words whole_lowering(int sub) const {
+    if constexpr (!Block::kHasMins) {
+      return whole_scale(sub);
+    } else {
+      return Block::kScales == Scales::kNibbles ? line(sub) >> 4 & 15U : line(Block::kSubs + sub);
+    }
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Floats scale(int sub) const {
+    if constexpr (Block::kScales == Scales::kPowerOfTwo) {
+      return Lanes::as_floats(line(sub) << 24 >> 1);
+    } else if constexpr (Block::kScales == Scales::kFloat8) {
+      // The second is right if the number is subnormal, and only then is it the smaller.
+      const Floats normal = Lanes::as_floats((line(sub) << 20) + (119U << 23));
+      return Lanes::min(normal, normal + normal - 0x1p-7F);
+    } else {
+      return Lanes::to_floats(whole_scale(sub));
+    }
+  }
+
+  // For a link of each group: unit * scale, or the unit alone if the scales are in the term.
+  [[gnu::always_inline]] BRAID_CARD Floats group_unit(int group) const {
+    if constexpr (Block::kScales == Scales::kPowerOfTwo) {
+      return scale(group);
+    } else if constexpr (Block::kLink == Link::kGroup && Block::kSubs > 0) {
+      return unit() * scale(group);
+    } else {
+      return unit();
+    }
+  }
+
+ private:
+  [[gnu::always_inline]] static BRAID_CARD Words moved(Words words, int from_bit, int to_bit) {
+    return from_bit >= to_bit ? words >> (from_bit - to_bit) : words << (to_bit - from_bit);
+  }
+  [[gnu::always_inline]] static BRAID_CARD Words looked_up(Words codes) {
+    if constexpr (Block::kUsesTable) {
+      return Lanes::template look_up<Block>(codes);
+    } else {
+      return codes;
+    }
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Words line(int index) const {
+    return lanes.bytes(Block::kScalesAt + index * kLineBytes);
+  }
+
+  // Of the fields of kBits that fill each byte of the planes from `at` on. It ends up at `to_bit`.
+  template <int kBits>
+  [[gnu::always_inline]] BRAID_CARD Words field(int at, int index, int to_bit) const {
+    const Words plane = lanes.words(at + index * kBits / 8 * kPlaneBytes);
+    return moved(plane, index * kBits % 8, to_bit) & 0x01010101U * ((1U << kBits) - 1) << to_bit;
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Words codes(int group, int step) const {
+    if constexpr (Block::kIsBase3) {
+      return digits(group * kGroupSteps + step);
+    } else if constexpr (Block::kHasGrid && Block::kPointSteps == 2) {
+      return nibbles(group, step / 2) >> step % 2 * 4 & 0x0f0f0f0fU;
+    } else if constexpr (Block::kHasGrid) {
+      return point(group, step) | (moved(signs(group), step % 2 * 4 + 3 - step / 2, 3) & 0x08080808U);
+    } else if constexpr (Block::kHighBits == 0) {
+      return field<Block::kLowBits>(Block::plane_at(group, 0), step, 0);
+    } else {
+      return field<Block::kLowBits>(Block::plane_at(group, 0), step, 0) |
+             field<Block::kHighBits>(Block::plane_at(group, Block::kLowBits), step, Block::kLowBits);
+    }
+  }
+
+  // The even and the odd bytes each have 16 bits to be multiplied in.
+  [[gnu::always_inline]] BRAID_CARD Words digits(int step) const {
+    constexpr std::uint64_t kPowersOfThree = 0x511b090301;
+    const auto power = static_cast<std::uint32_t>(kPowersOfThree >> step % 5 * 8 & 0xff);
+    const Words fractions = lanes.words(Block::header_plane_at(step / 5));
+    const Words even = (fractions & 0x00ff00ffU) * power & 0x00ff00ffU;
+    const Words odd = (fractions >> 8 & 0x00ff00ffU) * power & 0x00ff00ffU;
+    return (even * 3U >> 8 & 0x00030003U) | (odd * 3U & 0x03000300U);
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Words signs(int group) const {
+    return lanes.words(Block::plane_at(group, Block::kIndexPlanes));
+  }
+
+  // The codes of two steps, in the halves of each byte.
+  [[gnu::always_inline]] BRAID_CARD Words nibbles(int group, int pair) const {
+    return Block::kHasSigns ? point(group, pair) | (signs(group) << pair & 0x88888888U) : point(group, pair);
+  }
+
+  [[gnu::always_inline]] BRAID_CARD Words point(int group, int index) const {
+    const int byte_bit = index % 4 * 8;
+    Words indices = lanes.words(Block::plane_at(group, index / 4)) >> byte_bit & 0xffU;
+    if constexpr (constexpr int kHigh = Block::kHighIndexBits; kHigh > 0) {
+      const int bit = (group * Block::kIndexPlanes + index / 4) * kHigh;
+      indices |= moved(lanes.words(Block::header_plane_at(bit / 8)) >> bit % 8, byte_bit, 8) & ((1U << kHigh) - 1) << 8;
+    }
+    return Lanes::points(Block::kFirstPoint, indices);
+  }
+};
+
+}  // namespace braid::kernels

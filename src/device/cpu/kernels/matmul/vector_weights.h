@@ -1,0 +1,159 @@
+// The two forms in which a tile reads up to 256 inputs' quantised weights: as they lie, or unpacked. Both have the same
+// members. kRun steps are summed before a scale is applied, and `output` is the first of a vector's.
+#pragma once
+
+#include <bit>
+
+#include "device/cpu/kernels/matmul/unpacker.h"
+#include "device/cpu/kernels/matmul/vector_tiles.h"
+
+namespace braid::kernels {
+
+// What an Unpacker needs.
+template <class Simd>
+struct VectorLanes {
+  using Words = typename Simd::Words;
+  using Floats = typename Simd::Floats;
+
+  const std::uint8_t* block;
+  int output;
+
+  Words words(int at) const { return Simd::load_words(block + at + 4 * output); }
+  Words bytes(int at) const { return Simd::load_signed(reinterpret_cast<const std::int8_t*>(block + at) + output); }
+  Floats halves(int at) const { return Simd::load(reinterpret_cast<const Half*>(block + at) + output); }
+  Floats floats(int at) const { return Floats(words(at)); }
+
+  static Floats to_floats(Words values) { return Simd::to_floats(values); }
+  static Floats as_floats(Words bits) { return Floats(bits); }
+  static Floats min(Floats a, Floats b) { return Simd::min(a, b); }
+  template <class Block>
+  static Words look_up(Words codes) {
+    return Simd::look_up(Block::kShape.table.values, codes);
+  }
+  // Loads are quicker than moves out of a vector, which the compiler would else make of them.
+  static Words points(int first, Words indices) {
+    alignas(64) std::uint32_t stored[Simd::kLanes];
+    __builtin_memcpy(stored, &indices, sizeof stored);
+    asm("" : "+m"(stored));
+    return Simd::gather(kGridPoints.at + first, stored);
+  }
+};
+
+// Each plane has a word or a float for each output.
+struct alignas(64) UnpackedBlock {
+  using Plane = std::uint8_t[kPanelOutputs][4];
+
+  Plane values[kSuperGroups][kGroupSteps];
+  Plane scales[2 * kSuperGroups];
+  Plane lowering_pairs[kSuperGroups];
+  Plane units[kSuperGroups];
+  Plane lowerings[kSuperGroups];
+  int zero_shift;
+};
+
+template <class Simd, Link kOwnLink, bool kHasBytes, int kRunSteps, int kOwnSubInputs>
+struct UnpackedWeights {
+  using Words = typename Simd::Words;
+  using Floats = typename Simd::Floats;
+  static constexpr Link kLink = kOwnLink;
+  static constexpr bool kIsWide = kHasBytes;
+  static constexpr int kRun = kRunSteps, kSubInputs = kOwnSubInputs;
+
+  const UnpackedBlock* block;
+
+  explicit UnpackedWeights(const void* weights) : block(static_cast<const UnpackedBlock*>(weights)) {}
+
+  Words values(int group, int step, int output) const { return Simd::load_words(block->values[group][step][output]); }
+  Floats unit(int group, int output) const { return Floats(Simd::load_words(block->units[group][output])); }
+  Floats lowering(int group, int output) const { return Floats(Simd::load_words(block->lowerings[group][output])); }
+  Floats scale(int sub, int output) const { return Floats(sub_scale(sub, output)); }
+  Words sub_scale(int sub, int output) const { return Simd::load_words(block->scales[sub][output]); }
+  Words lowering_pair(int pair, int output) const { return Simd::load_words(block->lowering_pairs[pair][output]); }
+  int zero_shift() const { return block->zero_shift; }
+};
+
+template <class Simd, class Block>
+struct PackedWeights {
+  using Words = typename Simd::Words;
+  using Floats = typename Simd::Floats;
+  static constexpr Link kLink = Block::kLink;
+  static constexpr bool kIsWide = Block::kValueBits == 8;
+  static constexpr int kSubInputs = Block::kReadsBlocks ? Block::kSubInputs : kGroupInputs;
+  static constexpr int kSafeSteps = kIsWide ? kGroupSteps : Simd::narrow_steps(Block::kValueBits);
+  static constexpr int kRun = kSubInputs / 4 < kSafeSteps ? kSubInputs / 4 : kSafeSteps;
+  // With short runs, little is lost if each scale is there twice, and fewer tiles are needed.
+  using Unpacked = UnpackedWeights < Simd, kLink, kIsWide, kRun, kRun<4 ? 16 : kSubInputs>;
+
+  const std::uint8_t* blocks;
+
+  explicit PackedWeights(const void* weights) : blocks(static_cast<const std::uint8_t*>(weights)) {}
+
+  Words values(int group, int step, int output) const { return at(group, output).values(group % Block::kGroups, step); }
+  Floats unit(int group, int output) const { return at(group, output).group_unit(group % Block::kGroups); }
+  Floats lowering(int group, int output) const { return at(group, output).lowering(); }
+  Floats scale(int sub, int output) const { return at(0, output).scale(sub); }
+  Words sub_scale(int sub, int output) const { return Simd::sub_scale(at(0, output).whole_scale(sub)); }
+  // Of two sub-blocks of kInputs, in 16 bits each.
+  template <int kInputs = kSubInputs>
+  Words lowering_pair(int pair, int output) const {
+    const auto of = [&](int sub) { return at(0, output).whole_lowering(sub / (kSubInputs / kInputs)); };
+    return (of(2 * pair) & 0xffffU) | of(2 * pair + 1) << 16;
+  }
+  // An input group's offset, shifted down so far, is that for the format's zero.
+  static constexpr int zero_shift() { return kZeroShift; }
+
+  [[gnu::noinline, gnu::flatten]] static void unpack(TileWork& work, UnpackedBlock& into) {
+    const PackedWeights packed(work.weights);
+    Prefetcher prefetcher = work.prefetcher;
+    for (int group = 0, groups = work.groups; group < groups; ++group) {
+      prefetcher.advance();
+#pragma GCC unroll 1
+      for (int output = 0; output < kPanelOutputs; output += Simd::kLanes) packed.unpack_group(group, output, into);
+    }
+    work.prefetcher = prefetcher;
+    into.zero_shift = kZeroShift;
+    if constexpr (kLink == Link::kBlock) {
+#pragma GCC unroll 1
+      for (int output = 0; output < kPanelOutputs; output += Simd::kLanes) packed.unpack_scales(output, into);
+    }
+  }
+
+ private:
+  static constexpr int kZeroShift = 8 - std::bit_width(unsigned{Block::kZero});
+  static_assert(kLink != Link::kGroup || Block::kZero << kZeroShift == 128);
+
+  Unpacker<VectorLanes<Simd>, Block> at(int group, int output) const {
+    return {{blocks + group / Block::kGroups * Block::kBlockBytes, output}};
+  }
+  template <class Vector>
+  static void put(UnpackedBlock::Plane& plane, int output, Vector vector) {
+    __builtin_memcpy(plane[output], &vector, sizeof vector);
+  }
+
+  void unpack_group(int group, int output, UnpackedBlock& into) const {
+    Words steps[kGroupSteps];
+    unroll<kGroupSteps / 2>([&](int pair) {
+      at(group, output).pair_values(group % Block::kGroups, pair, steps[2 * pair], steps[2 * pair + 1]);
+    });
+    unroll<kGroupSteps>([&](int step) { put(into.values[group][step], output, steps[step]); });
+    if constexpr (kLink != Link::kBlock) put(into.units[group], output, unit(group, output));
+    if constexpr (kLink == Link::kGroupWithMin) put(into.lowerings[group], output, lowering(group, output));
+    if constexpr (kLink == Link::kHalves)
+      unroll<2>([&](int half) { put(into.scales[2 * group + half], output, scale(2 * group + half, output)); });
+  }
+
+  void unpack_scales(int output, UnpackedBlock& into) const {
+    constexpr int kInputs = Unpacked::kSubInputs;
+    put(into.units[0], output, unit(0, output));
+    put(into.lowerings[0], output, lowering(0, output));
+    unroll<kSuperInputs / kInputs / 2>([&](int pair) {
+      const Words first = sub_scale(2 * pair * kInputs / kSubInputs, output);
+      const Words second = sub_scale((2 * pair + 1) * kInputs / kSubInputs, output);
+      put(into.lowering_pairs[pair], output, lowering_pair<kInputs>(pair, output));
+      put(into.scales[2 * pair], output, first);
+      put(into.scales[2 * pair + 1], output, second);
+    });
+  }
+};
+
+}  // namespace braid::kernels
