@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""Writes tests/fixtures/models/qwen-vision: a tiny Qwen3.5 that can see, some images, and transformers' answers in f32.
+"""Writes a tiny Qwen3.5 and Qwen4 that can see, some images, and transformers' answers in f32.
 
 Needs what tools/build_peer.sh sets up. A token stands for 8 by 8 pixels. No image needs scaling, so that the answers
 check the model alone.
 """
 
+import argparse
 import shutil
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,19 +15,19 @@ from PIL import Image
 from safetensors.torch import save_file
 from transformers import AutoConfig, AutoModelForImageTextToText, AutoProcessor
 
+import make_family_fixtures as families
 import make_model_fixtures as text
 import qwen_pipeline
 
 Json = dict[str, Any]
 
-FOLDER = text.FIXTURES / "models" / "qwen-vision"
 TAGS = text.TAGS | dict.fromkeys(["<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"], True)
 IDS = {tag: text.END_OF_TEXT + index for index, tag in enumerate(TAGS)}
 SIZES = {"wide.png": (104, 72), "other.png": (104, 72), "tall.png": (24, 56)}
 GREEDY_TOKENS = 6
 TOP_LOGPROBS = 5
 
-CONFIG = {
+CONFIG: Json = {
     "architectures": ["Qwen3_5ForConditionalGeneration"],
     "model_type": "qwen3_5",
     "tie_word_embeddings": False,
@@ -53,6 +55,15 @@ CONFIG = {
         "deepstack_visual_indexes": [],
     },
 }
+QWEN4: Json = CONFIG | {
+    "architectures": ["Qwen4MoeForConditionalGeneration"],
+    "model_type": "qwen4_moe",
+    "text_config": families.QWEN4_MOE
+    | CONFIG["text_config"]
+    | {"model_type": "qwen4_moe_text", "num_hidden_layers": 2, "indexer_head_dim": 18},
+    "vision_config": CONFIG["vision_config"] | {"model_type": "qwen4_moe_vision"},
+}
+CONFIGS = {"qwen-vision": CONFIG, "qwen4-vision": QWEN4}
 PREPROCESSOR = {
     "size": {"shortest_edge": 256, "longest_edge": 262144},
     "patch_size": 4,
@@ -85,31 +96,32 @@ def random_tensor(name: str, shape: torch.Size) -> torch.Tensor:
     return noise if "pos_embed" in name else noise * (1.5 if "qkv" in name else 1) / shape[1:].numel() ** 0.5
 
 
-def write_checkpoint() -> None:
+def write_checkpoint(folder: Path, config: Json) -> None:
     merges = [(left, right) for left, right in map(str.split, text.MERGES.split(","))]
     tokens = qwen_pipeline.byte_alphabet() + ["".join(merge) for merge in merges]
-    qwen_pipeline.write_tokenizer(FOLDER, {token: index for index, token in enumerate(tokens)}, merges, TAGS)
-    (FOLDER / "chat_template.jinja").write_text(qwen_pipeline.CHAT_TEMPLATE.replace("{{ part.text }}", PART))
-    text.write_json(FOLDER / "config.json", CONFIG)
-    text.write_json(FOLDER / "preprocessor_config.json", PREPROCESSOR)
-    model = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(FOLDER))
+    qwen_pipeline.write_tokenizer(folder, {token: index for index, token in enumerate(tokens)}, merges, TAGS)
+    (folder / "chat_template.jinja").write_text(qwen_pipeline.CHAT_TEMPLATE.replace("{{ part.text }}", PART))
+    text.write_json(folder / "config.json", config)
+    text.write_json(folder / "preprocessor_config.json", PREPROCESSOR)
+    model = AutoModelForImageTextToText.from_config(AutoConfig.from_pretrained(folder))
     tensors = {name: random_tensor(name, tensor.shape).bfloat16() for name, tensor in sorted(model.named_parameters())}
-    save_file(tensors, FOLDER / "model.safetensors", metadata={"format": "pt"})
+    tensors |= {name: tensor for name, tensor in model.state_dict().items() if not tensor.is_floating_point()}
+    save_file(tensors, folder / "model.safetensors", metadata={"format": "pt"})
 
 
-def write_images() -> None:
+def write_images(folder: Path) -> None:
     """Blotches that do not line up with patches."""
     for name, size in SIZES.items():
         colours = torch.randint(256, (size[1] // 3, size[0] // 3, 3), dtype=torch.uint8)
-        Image.fromarray(colours.numpy()).resize(size, Image.Resampling.NEAREST).save(FOLDER / name, optimize=True)
+        Image.fromarray(colours.numpy()).resize(size, Image.Resampling.NEAREST).save(folder / name, optimize=True)
 
 
-def reference_case(model: Any, processor: Any, chat: list[tuple[str, list[str]]]) -> Json:
+def reference_case(folder: Path, model: Any, processor: Any, chat: list[tuple[str, list[str]]]) -> Json:
     def part_of(part: str) -> Json:
         return {"type": "image", "image": part} if part in SIZES else {"type": "text", "text": part}
 
     messages = [{"role": role, "content": list(map(part_of, parts))} for role, parts in chat]
-    images = [Image.open(FOLDER / part) for _, parts in chat for part in parts if part in SIZES]
+    images = [Image.open(folder / part) for _, parts in chat for part in parts if part in SIZES]
     rendered = processor.apply_chat_template(messages, add_generation_prompt=True)
     inputs = processor(text=[rendered], images=images, return_tensors="pt")
     prompt, steps = inputs.pop("input_ids")[0].tolist(), []
@@ -127,19 +139,28 @@ def reference_case(model: Any, processor: Any, chat: list[tuple[str, list[str]]]
     return {"messages": messages, "prompt": prompt, "greedy_tokens": tokens[len(prompt) :], "top_logprobs": steps}
 
 
-def main() -> None:
-    torch.set_grad_enabled(False)
-    torch.set_num_threads(1)
+def write_fixture(folder: Path, config: Json) -> None:
     torch.manual_seed(0)
-    shutil.rmtree(FOLDER, ignore_errors=True)
-    FOLDER.mkdir()
-    write_checkpoint()
-    write_images()
-    model, report = AutoModelForImageTextToText.from_pretrained(FOLDER, dtype=torch.float32, output_loading_info=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    write_checkpoint(folder, config)
+    write_images(folder)
+    model, report = AutoModelForImageTextToText.from_pretrained(
+        folder, dtype=torch.float32, experts_implementation="eager", output_loading_info=True
+    )
     if report["missing_keys"]:
         raise SystemExit(f"transformers made up {report['missing_keys']}")
-    processor = AutoProcessor.from_pretrained(FOLDER)
-    text.write_cases(FOLDER / "reference.json", [reference_case(model, processor, chat) for chat in CHATS])
+    processor = AutoProcessor.from_pretrained(folder)
+    text.write_cases(folder / "reference.json", [reference_case(folder, model, processor, chat) for chat in CHATS])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=CONFIGS, action="append", help="write just this fixture; may be repeated")
+    torch.set_grad_enabled(False)
+    torch.set_num_threads(1)
+    for name in parser.parse_args().only or CONFIGS:
+        write_fixture(text.FIXTURES / "models" / name, CONFIGS[name])
 
 
 if __name__ == "__main__":

@@ -54,7 +54,8 @@ void cut(Checkpoint& checkpoint, const Joint& joint, const char* suffix) {
 
 }  // namespace
 
-void arrange_tensors(Checkpoint& checkpoint, std::span<const Renaming> renamings, std::span<const Joint> joints) {
+void arrange_tensors(Checkpoint& checkpoint, std::span<const Renaming> renamings, std::span<const Joint> joints,
+                     std::span<const Rearrangement> rearrangements) {
   checkpoint.renamings.assign(renamings.begin(), renamings.end());
   for (auto& [stored, tensor] : std::exchange(checkpoint.tensors, {})) {
     std::string name = stored;
@@ -65,6 +66,7 @@ void arrange_tensors(Checkpoint& checkpoint, std::span<const Renaming> renamings
       checkpoint.add(name, std::move(tensor));
     }
   }
+  for (const Rearrangement& rearrange : rearrangements) rearrange(checkpoint);
   for (const Joint& joint : joints) {
     for (const char* suffix : {".weight", ".bias"}) cut(checkpoint, joint, suffix);
   }

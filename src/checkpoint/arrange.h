@@ -9,9 +9,10 @@
 
 namespace braid {
 
-// Renames, cuts each stack of experts into a matrix each, and cuts those of the joints that are there.
+// Renames, cuts each stack of experts into a matrix each, rearranges, and cuts those of the joints that are there.
 // Throws kBadCheckpoint.
-void arrange_tensors(Checkpoint& checkpoint, std::span<const Renaming> renamings, std::span<const Joint> joints);
+void arrange_tensors(Checkpoint& checkpoint, std::span<const Renaming> renamings, std::span<const Joint> joints,
+                     std::span<const Rearrangement> rearrangements = {});
 
 // What the checkpoint would call the tensor that a weight of this name comes from.
 std::string stored_name(const Checkpoint& checkpoint, std::string name);

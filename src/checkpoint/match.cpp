@@ -24,26 +24,6 @@ namespace {
                             printable(fmt::format("{}", fmt::join(others, " or ")), 200)));
 }
 
-void match(const Checkpoint& checkpoint, const std::string& name, const Shape& shape) {
-  const Tensor* tensor = checkpoint.find(name);
-  if (tensor == nullptr) {
-    fail(ErrorKind::kBadCheckpoint, "{}: tensor '{}{}' is missing{}", checkpoint.source,
-         name == kHeadName ? "" : printable(checkpoint.prefix), stored_name(checkpoint, name),
-         name == kHeadName ? ", and the config does not set 'tie_word_embeddings'" : "");
-  }
-  if (tensor->type == nullptr) refuse_type(*tensor, checkpoint);
-  if (tensor->type->name == kFloat8Name && !tensor->factors.values)
-    tensor->refuse("is FP8, but has no 'weight_scale' or 'weight_scale_inv'");
-  if (tensor->shape == shape) return;
-  // A vector may have axes of length 1 around it, as Kimi's A_log has.
-  if (shape.size() == 1 && std::ranges::count(tensor->shape, shape[0]) > 0 && element_count(tensor->shape) == shape[0])
-    return;
-  // MLX also shifts the norms, and nothing in the file says so.
-  const bool is_mlx = shape.size() == 3 && tensor->shape == Shape{shape[0], shape[2], shape[1]};
-  tensor->refuse(fmt::format("has the shape {}, but the config's sizes give {}{}", to_string(tensor->shape),
-                             to_string(shape), is_mlx ? "; this is MLX's layout, so use the original checkpoint" : ""));
-}
-
 // "layers.12." for a tensor of that layer, "" for one of the text model's ends, and nothing for any other.
 std::optional<std::string_view> layer_of(std::string_view name) {
   constexpr std::string_view kLayers = "layers.";
@@ -70,16 +50,36 @@ void check_leftovers(const Checkpoint& checkpoint, const std::set<std::string_vi
 
 }  // namespace
 
+void match_tensor(const Checkpoint& checkpoint, const std::string& name, const Shape& shape) {
+  const Tensor* tensor = checkpoint.find(name);
+  if (tensor == nullptr) {
+    fail(ErrorKind::kBadCheckpoint, "{}: tensor '{}{}' is missing{}", checkpoint.source,
+         name == kHeadName ? "" : printable(checkpoint.prefix), stored_name(checkpoint, name),
+         name == kHeadName ? ", and the config does not set 'tie_word_embeddings'" : "");
+  }
+  if (tensor->type == nullptr) refuse_type(*tensor, checkpoint);
+  if (tensor->type->name == kFloat8Name && !tensor->factors.values)
+    tensor->refuse("is FP8, but has no 'weight_scale' or 'weight_scale_inv'");
+  if (tensor->shape == shape) return;
+  // A vector may have axes of length 1 around it, as Kimi's A_log has.
+  if (shape.size() == 1 && std::ranges::count(tensor->shape, shape[0]) > 0 && element_count(tensor->shape) == shape[0])
+    return;
+  // MLX also shifts the norms, and nothing in the file says so.
+  const bool is_mlx = shape.size() == 3 && tensor->shape == Shape{shape[0], shape[2], shape[1]};
+  tensor->refuse(fmt::format("has the shape {}, but the config's sizes give {}{}", to_string(tensor->shape),
+                             to_string(shape), is_mlx ? "; this is MLX's layout, so use the original checkpoint" : ""));
+}
+
 void match_tensors(const WeightList& weights, const Checkpoint& checkpoint) {
   std::set<std::string_view> used;
   for (const auto& entry : weights.matrices) {
     for (const Matrix* matrix : entry) {
-      match(checkpoint, matrix->name, {matrix->outputs, matrix->inputs});
+      match_tensor(checkpoint, matrix->name, {matrix->outputs, matrix->inputs});
       used.insert(matrix->name);
     }
   }
   for (const Vector* vector : weights.vectors) {
-    match(checkpoint, vector->name, vector->shape);
+    match_tensor(checkpoint, vector->name, vector->shape);
     used.insert(vector->name);
   }
   check_leftovers(checkpoint, used);

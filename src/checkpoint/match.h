@@ -6,6 +6,8 @@
 
 namespace braid {
 
+// Throws kBadCheckpoint if it is missing or has another shape or an unknown type.
+void match_tensor(const Checkpoint& checkpoint, const std::string& name, const Shape& shape);
 // Throws kBadCheckpoint if a weight is missing or has another shape or an unknown type, or if a layer has a tensor
 // that nothing would use.
 void match_tensors(const WeightList& weights, const Checkpoint& checkpoint);

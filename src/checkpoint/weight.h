@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -71,12 +72,19 @@ struct Joint {
   }
 };
 
+// Gives tensors the names and shapes of weights, where no Joint can.
+using Rearrangement = std::function<void(Checkpoint& checkpoint)>;
+
+class StoredTable;
+
 // In the order in which a step reads them, which is also their order in memory.
 struct WeightList {
   // The matrices of one entry have the same shape, and are read together.
   std::vector<std::vector<Matrix*>> matrices;
   std::vector<Vector*> vectors;
   std::vector<Joint> joints;
+  std::vector<Rearrangement> rearrangements;  // they come before the joints are cut
+  std::vector<StoredTable*> tables;           // no device loads them
 
   void add(Matrix& matrix) { matrices.push_back({&matrix}); }
   void add(Vector& vector) { vectors.push_back(&vector); }

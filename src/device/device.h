@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 
+#include "checkpoint/stored_table.h"
 #include "device/logit_reader.h"
 #include "device/operations.h"
 #include "device/profile.h"
@@ -71,15 +72,26 @@ class Device {
 
   // Each row is the matrix's row for its token, times `gain`.
   virtual void embed(const Matrix& embedding, float gain, std::span<const TokenId> tokens, Rows output) = 0;
+  // Each row is its equal share of `indices`: of each of those rows of the table the part `part`, side by side.
+  virtual void look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) = 0;
   // Row i is the input's row `indices[i]`, or i if there are no indices.
   virtual void gather(Rows input, std::span<const int> indices, Rows output) = 0;
+  // Copies each column `sources[i]` to `targets[i]`.
+  virtual void pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) = 0;
   virtual void clear(Rows rows) = 0;
   virtual void scale(Rows rows, float factor) = 0;
-  // sums += gain * terms. If there are gates, each row's gain is the sigmoid of its one gate instead.
+  virtual void scale_by(Rows rows, const Vector& factor) = 0;
+  // sums += gain * terms, in each part of a row of `sums` that is as wide as the terms. If there are gates, each part
+  // has one, whose sigmoid multiplies the gain.
   virtual void add(Rows terms, float gain, Rows gates, Rows sums) = 0;
   // output = values * activation(gates). No `values` count as ones.
   virtual void gate(Activation activation, Rows values, Rows gates, Rows output) = 0;
-  // Each of a row's `parts` equal parts on its own.
+  // The mean of the parts of sigmoid(gates) * streams that are as wide as the output. It overwrites the gates.
+  virtual void mix_streams(Rows gates, Rows streams, Rows output) = 0;
+  // For each of as many parts as the output has columns, a = gain * keys . queries, and the output is
+  // sign(a) sqrt(max(|a|, 1e-6)). It overwrites the keys.
+  virtual void match_streams(Rows keys, Rows queries, float gain, Rows output) = 0;
+  // Each of a row's `parts` equal parts on its own. The norm has the size of a row, or of a part.
   virtual void normalize(const RmsNorm& norm, int parts, Rows input, Rows output) = 0;
   virtual void layer_norm(const LayerNorm& norm, Rows input, Rows output) = 0;
   // Each row gets the cosines of its position, and then as many sines.
@@ -97,12 +109,18 @@ class Device {
                Operation operation = Operation::kProducts);
   // The same, if each has one.
   virtual void multiply(Rows input, const RmsNorm* norm, std::span<const Product> products, Operation operation) = 0;
+  // Each part of the input goes through the head of its index. The heads are alike, and were listed in order.
+  virtual void multiply_heads(std::span<const Linear> heads, Parts input, Parts output) = 0;
 
   // ---- Attention
 
   virtual void store_keys(const KeyValueCache& cache, const Heads& keys, Rows values) = 0;
   // The rows' own keys have been stored.
   virtual void attend(const KeyValueCache& cache, const PagedQueries& queries) = 0;
+  // Stores the key of each row that completes a group.
+  virtual void store_index(const GroupIndex& index, const StatePlace& state, const Heads& keys) = 0;
+  // A group's score is the sum of max(query . key, 0) over a row's queries. The best win, and of equals the earlier.
+  virtual void choose_groups(const GroupIndex& index, const StatePlace& state, const Heads& queries, Rows chosen) = 0;
 
   virtual std::uint64_t bytes_of(const DenseCache& cache) const = 0;
   // Each row has a token's queries, keys and values, and is changed. Tokens come in order, from the first.
@@ -121,7 +139,7 @@ class Device {
   // ---- Experts
 
   // It overwrites the logits.
-  virtual void route(const Routing& routing, const Vector* choice_biases, Rows logits, Choices choices) = 0;
+  virtual void route(const Routing& routing, RouterVectors vectors, Rows logits, Choices choices) = 0;
   // sums += weight * expert(input), for a row's choices in turn. The input is normalised if `norm` is set.
   // The experts were listed in order. If they stay on the host, all first halves came before all second.
   virtual void mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,

@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "base/numbers.h"
 #include "base/picture.h"
 #include "device/rows.h"
 #include "device/weights.h"
@@ -40,6 +41,12 @@ struct RopeTable {
   int pairs() const { return static_cast<int>(frequencies.size()); }
 };
 
+// Equal parts of each row, such as heads. One starts at every `step` columns.
+struct Parts {
+  Rows rows;
+  int step = 0;
+};
+
 // A share of one row of a table.
 struct RowShare {
   int row;
@@ -68,10 +75,11 @@ struct Product {
   const Linear* gate = nullptr;               // if it is set: output = activation(gate(input)) * linear(input)
   Activation activation = Activation::kNone;  // else: output = activation(linear(input))
   std::span<const int> bands;                 // if there are any, only their outputs are computed
+  GateLimits limits;
 };
 
 inline Product first_half(const MlpWeights& mlp, Rows inner) {
-  return {&mlp.up, inner, false, if_any(mlp.gate), mlp.activation};
+  return {&mlp.up, inner, false, if_any(mlp.gate), mlp.activation, {}, mlp.limits};
 }
 
 // ---- Attention
@@ -83,6 +91,8 @@ struct AttentionShape {
   ElementType cache_type = ElementType::kFloat16;
   int window_tokens = 0;           // how many a query sees, its own included; 0 for all
   bool skips_first_token = false;  // no query sees it, and it must have none
+  // One state holds both. The first dimension of an output is then void: it is where a key is marked as damaged.
+  bool keys_are_values = false;
 
   bool operator==(const AttentionShape&) const = default;
   int group() const { return query_heads / kv_heads; }
@@ -109,6 +119,25 @@ enum class AttentionGate {
   kEachHead,   // from rows of their own
 };
 
+// The tokens that a query may see are cut into groups. It sees some complete groups, and the tokens after the last.
+struct ChosenGroups {
+  // In ascending order. A row is void while its query has no more complete groups than fit, and then sees them all.
+  Rows groups;
+  int group_tokens = 0;
+};
+
+// A key for each complete group of tokens. It lies in the page of the group's last token.
+struct GroupIndex {
+  int key_size = 0;
+  int group_tokens = 0;
+  ElementType type = ElementType::kFloat16;
+  bool skips_first_token = false;  // the groups start after it
+
+  // The state's size for one token.
+  int token_elements() const { return divide_up(divide_up(kPageTokenUnit, group_tokens) * key_size, kPageTokenUnit); }
+  AttentionShape page_shape() const { return {1, 1, token_elements(), type, 0, skips_first_token}; }
+};
+
 // output = softmax(score_gain * query . keys) values, over the tokens up to the query's own.
 struct PagedQueries {
   Heads queries;
@@ -116,6 +145,8 @@ struct PagedQueries {
   AttentionGate gate = AttentionGate::kNone;
   Rows head_gates;
   Rows output;
+  const Vector* sinks = nullptr;  // for each head, one more score, which has no value
+  ChosenGroups chosen;            // if it has rows, the queries see only those
 };
 
 // The queries, keys and values of tokens that all see each other. Scores are divided by the root of the head size.
@@ -129,7 +160,7 @@ struct DenseCache {
 
 // ---- Recurrent layers
 
-// A convolution's state is [channels, taps - 1], cut after every so many channels.
+// A convolution's state is [channels, (taps - 1) * dilation], cut after every so many channels.
 inline constexpr int kPieceChannels = 256;
 
 // Causal, and each channel on its own. SiLU of the result replaces `values`, or else the result times `gates`.
@@ -139,14 +170,15 @@ struct ConvolutionRun {
   const Vector& weights;  // [channels, 1, taps]
   const Vector* biases;
   const StatePlace& state;
+  int dilation = 1;  // the tokens from one tap to the next
 };
 
 // For each value head, with a matrix S of [key size, value size], token by token:
 //
 //   q, k = query / |query| / sqrt(key size), key / |key|      with 1e-6 added to each sum of squares
-//   alpha, beta = decay(interval), sigmoid(strength)
+//   alpha, beta = decay(interval), strength_gain * sigmoid(strength)
 //   S = alpha S + beta k (v - alpha k . S)
-//   gate = norm(q . S) * silu(gate)
+//   gate = norm(q . S) * activation(gate)
 struct DeltaRuleRun {
   int key_heads;
   bool heads_cycle;  // value heads take the key heads in turn, and not in runs
@@ -155,7 +187,13 @@ struct DeltaRuleRun {
   const Decay& decay;
   const StatePlace& state;  // a piece for each value head
   const RmsNorm& norm;
-  Rows gates;  // without them, only the state advances
+  Rows gates;                                 // without them, only the state advances
+  Activation activation = Activation::kSilu;  // or the sigmoid
+  float strength_gain = 1;
+  // Each of a head's keys has an interval of its own, so each row of S has its own alpha. If `least_log_decay` is not
+  // 0, log(alpha) is then that times sigmoid(|rate| (interval + bias)).
+  bool decays_by_channel = false;
+  float least_log_decay = 0;
 };
 
 // Mamba-2. For each head, with a matrix S of [key size, head size], token by token:
@@ -191,6 +229,12 @@ struct Routing {
   int chosen_count = 0;            // for each token
   bool normalizes = true;          // the chosen scores add up to 1
   std::optional<Sigmoid> sigmoid;  // else the scores are a softmax over all experts
+};
+
+// Each may be null, and has a number for each expert.
+struct RouterVectors {
+  const Vector* choice_biases = nullptr;
+  const Vector* gains = nullptr;  // of the weights, once those are normalised
 };
 
 // A column for each of a token's experts, the best first.

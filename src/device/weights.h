@@ -15,6 +15,8 @@ struct RmsNorm {
   float epsilon = 0;
   float gain = 1;
 
+  // Without weights, so it is never listed. Only Device::normalize() takes such a one.
+  static RmsNorm bare(int size, float epsilon) { return {{.shape = {size}}, epsilon}; }
   int size() const { return static_cast<int>(weights.shape.front()); }
 };
 
@@ -60,6 +62,7 @@ struct MlpWeights {
   std::optional<Linear> gate;
   Linear up, down;
   Activation activation;
+  GateLimits limits;
 
   int inner_size() const { return down.matrix.inputs; }
   // Apart, since a step reads the first half of all its experts before the second.
@@ -70,8 +73,9 @@ struct MlpWeights {
 // interval = softplus(p + bias), and the share exp(rate * interval) of the state outlasts it.
 struct Decay {
   // `name` is what comes before ".A_log".
-  Decay(const std::string& name, int heads)
-      : rates{name + ".A_log", {heads}, Vector::Form::kNegativeExp}, biases{name + ".dt_bias", {heads}} {}
+  Decay(const std::string& name, int heads, int head_channels = 1)
+      : rates{name + ".A_log", {heads}, Vector::Form::kNegativeExp},
+        biases{name + ".dt_bias", {std::int64_t{heads} * head_channels}} {}
 
   void list_weights(WeightList& list) {
     list.add(rates);

@@ -42,6 +42,7 @@ Stepper::Stepper(const EngineParts& parts, const std::function<void()>& on_news)
       tokenizer_(parts.tokenizer),
       eos_tokens_(parts.defaults.eos_tokens) {
   scheduler_.set_prefill_seconds(parts.prefill_seconds);
+  scheduler_.set_short_context(executor_.short_context_tokens());
   if (disk_ == nullptr) return;
   hear_news();
   disk_->set_listener(on_news);

@@ -1,12 +1,30 @@
 #include "executor/forward_pass.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 namespace braid {
 namespace {
 
+const Span& span_of(const StepPlan& plan, int row) {
+  return *std::prev(std::ranges::upper_bound(plan.spans, row, {}, &Span::first_row));
+}
+
+RowTokens tokens_of(const StepPlan& plan, std::span<const TokenId> tokens, int row) {
+  const Span& span = span_of(plan, row);
+  RowTokens own;
+  for (int back = 0; back < std::ssize(own); ++back) {
+    const int offset = row - span.first_row - back;
+    own[back] = offset >= 0                     ? tokens[row - back]
+                : span.cache_index + offset < 0 ? kNoToken
+                                                : span.earlier_tokens[-offset - 1];
+  }
+  return own;
+}
+
 Position position_of(const StepPlan& plan, int row) {
-  const Span& span = *std::prev(std::ranges::upper_bound(plan.spans, row, {}, &Span::first_row));
+  const Span& span = span_of(plan, row);
   const auto later = std::ranges::upper_bound(plan.pictures, row, {}, &PictureRows::first_row);
   int position = span.position + row - span.first_row;
   if (later != plan.pictures.begin() && std::prev(later)->first_row >= span.first_row) {
@@ -35,7 +53,9 @@ void ForwardPass::rehearse(Device& counter, const Model& model, const ArenaLayou
   }
   {
     const Scratch::Scope scope(counter.scratch());
-    const Rows hidden = forward.run(plan, plan.tokens, {}, std::vector<int>(max_batch_tokens));
+    std::vector<int> all(max_batch_tokens);
+    std::iota(all.begin(), all.end(), 0);
+    const Rows hidden = forward.run(plan, plan.tokens, {}, all);
     counter.read_logits(forward.logits(hidden.slice(0, std::min(max_batch_tokens, kMaxLogitRows))), {});
   }
   forward.replay(plan, plan.spans);
@@ -44,7 +64,7 @@ void ForwardPass::rehearse(Device& counter, const Model& model, const ArenaLayou
 }
 
 ForwardPass::ForwardPass(Device& device, const Model& model, const ArenaLayout& layout, Address arena)
-    : device_(device), model_(model), layout_(layout), arena_(arena), log_(device) {
+    : device_(device), model_(model), layout_(layout), arena_(arena), log_(device), pass_{.places = layout.places} {
   for (std::size_t index = 0; index < model.layers.size(); ++index) {
     std::span<const StatePlace> places = layout.places[index];
     for (const auto& sublayer : model.layers[index].sublayers) {
@@ -66,28 +86,64 @@ Rows ForwardPass::run(const StepPlan& plan, std::span<const TokenId> tokens, std
                       std::span<const int> wanted) {
   use_spans(plan, plan.spans);
   log_.expect(plan.spans);
-  const Rows hidden = embed(plan, tokens, pictures);
+  const Rows embeddings = embed(plan, tokens, pictures), hidden = spread(embeddings);
   positions_.resize(hidden.count);
-  for (int row = 0; row < hidden.count; ++row) positions_[row] = position_of(plan, row);
-  write_angles();
+  tokens_.resize(hidden.count);
+  for (int row = 0; row < hidden.count; ++row) {
+    positions_[row] = position_of(plan, row);
+    tokens_[row] = tokens_of(plan, tokens, row);
+  }
+  pass_.tokens = tokens_;
+  pass_.embeddings = model_.keeps_embeddings ? embeddings : Rows();
+  write_angles(plan.spans);
 
   run_stages(std::span(stages_).first(whole_stages_), hidden);
   if (model_.draft_head) {
     const Scratch::Scope scope(device_.scratch());
     const Rows results = device_.take_rows(hidden.count, hidden.width);
-    device_.normalize(model_.final_norm, 1, hidden, results);
+    model_.mixer ? device_.gather(hidden, {}, results) : device_.normalize(model_.final_norm, 1, hidden, results);
     model_.draft_head->follow(step_of(layout_.places.back(), results), embed(plan, tokens, pictures));
   }
   if (wanted.empty()) return {};
   const Rows kept = device_.take_rows(static_cast<int>(wanted.size()), hidden.width);
   device_.gather(hidden, wanted, kept);
+  if (model_.lends_states || model_.keeps_embeddings) narrow(plan, wanted);
   run_stages(std::span(stages_).subspan(whole_stages_), kept);
   return kept;
 }
 
+// Makes the pass one of only those rows, which ascend.
+void ForwardPass::narrow(const StepPlan& plan, std::span<const int> wanted) {
+  const int count = static_cast<int>(wanted.size());
+  wanted_spans_.clear();
+  for (int index = 0; index < count; ++index) {
+    const int row = wanted[index];
+    positions_[index] = positions_[row];
+    tokens_[index] = tokens_[row];
+    const Span& whole = span_of(plan, row);
+    if (index == 0 || row != wanted[index - 1] + 1 || row == whole.first_row) {
+      const int skipped = row - whole.first_row;
+      wanted_spans_.push_back({.first_row = index,
+                               .cache_index = whole.cache_index + skipped,
+                               .first_list = whole.first_list,
+                               .is_long = whole.is_long,
+                               .skipped_tokens = skipped});
+    }
+    ++wanted_spans_.back().token_count;
+  }
+  positions_.resize(count);
+  pass_.tokens = pass_.tokens.first(count);
+  use_spans(plan, wanted_spans_);
+  write_angles(wanted_spans_);
+  if (!pass_.embeddings) return;
+  const Rows all = std::exchange(pass_.embeddings, device_.take_rows(count, model_.hidden_size()));
+  device_.gather(all, wanted, pass_.embeddings);
+}
+
 Rows ForwardPass::logits(Rows hidden) const {
   const Rows output = device_.take_rows(hidden.count, model_.vocab_size());
-  device_.project(hidden, &model_.final_norm, {{&model_.head(), output}}, Operation::kHead);
+  device_.project(model_.mixer ? model_.mixer->mix(device_, hidden) : hidden,
+                  model_.mixer ? nullptr : &model_.final_norm, {{&model_.head(), output}}, Operation::kHead);
   if (model_.logit_cap == 0) return output;
   device_.scale(output, 1 / model_.logit_cap);
   device_.gate(Activation::kTanh, {}, output, output);
@@ -98,12 +154,12 @@ Rows ForwardPass::logits(Rows hidden) const {
 void ForwardPass::replay(const StepPlan& plan, std::span<const Span> spans) {
   use_spans(plan, spans);
   for (const Stage& stage : stages_) stage.sublayer->replay(step_of(stage.places));
-  if (model_.draft_head) DraftHead::replay(step_of(layout_.places.back()));
+  if (model_.draft_head) model_.draft_head->replay(step_of(layout_.places.back()));
 }
 
 Rows ForwardPass::recall(const StepPlan& plan, std::span<const Span> spans) {
   use_spans(plan, spans);
-  const Rows results = device_.take_rows(static_cast<int>(spans.size()), model_.hidden_size());
+  const Rows results = device_.take_rows(static_cast<int>(spans.size()), model_.residual_size());
   DraftHead::recall(step_of(layout_.places.back(), results));
   return results;
 }
@@ -114,13 +170,14 @@ void ForwardPass::predict(const StepPlan& plan, std::span<const Span> spans, std
   use_spans(plan, spans);
   positions_.clear();
   for (const Span& span : spans) positions_.push_back({span.position, span.position, span.position});
-  write_angles();
+  write_angles(spans);
   model_.draft_head.value().predict(step_of(layout_.places.back(), results), embed(plan, tokens, {}));
 }
 
 Rows ForwardPass::draft_logits(Rows results, std::span<const int> bands) const {
   const Rows output = device_.take_rows(results.count, model_.vocab_size());
-  device_.project(results, nullptr, {{.linear = &model_.head(), .output = output, .bands = bands}}, Operation::kHead);
+  device_.project(model_.draft_head.value().read_out(device_, results), nullptr,
+                  {{.linear = &model_.head(), .output = output, .bands = bands}}, Operation::kHead);
   return output;
 }
 
@@ -139,12 +196,27 @@ Rows ForwardPass::embed(const StepPlan& plan, std::span<const TokenId> tokens, s
   return rows;
 }
 
-void ForwardPass::write_angles() {
+// The residual at the start, in which each stream is the embedding.
+Rows ForwardPass::spread(Rows embeddings) const {
+  if (!model_.mixer && !model_.keeps_embeddings) return embeddings;
+  const Rows hidden = device_.take_rows(embeddings.count, model_.residual_size());
+  for (int first = 0; first < hidden.width; first += embeddings.width)
+    device_.gather(embeddings, {}, hidden.columns(first, embeddings.width));
+  return hidden;
+}
+
+void ForwardPass::write_angles(std::span<const Span> spans) {
   angles_.clear();
   for (const Rope& rope : model_.ropes) {
     angles_.push_back(device_.take_rows(static_cast<int>(positions_.size()), 2 * rope.pairs()));
     device_.write_angles(rope.table(), positions_, angles_.back());
+    for (const Span& span : spans) {
+      if (!span.is_long) continue;
+      device_.write_angles(rope.table(true), std::span(positions_).subspan(span.first_row, span.token_count),
+                           angles_.back().slice(span.first_row, span.token_count));
+    }
   }
+  pass_.angles = angles_;
 }
 
 }  // namespace braid

@@ -51,11 +51,13 @@ class ForwardPass {
     device_.begin_step({&plan, spans, &layout_, arena_});
   }
   Step step_of(std::span<const StatePlace> places, Rows hidden = {}) {
-    return {device_, hidden, hidden, places, angles_, log_};
+    return {device_, hidden, hidden, places, pass_, log_};
   }
   void run_stages(std::span<const Stage> stages, Rows hidden);
   Rows embed(const StepPlan& plan, std::span<const TokenId> tokens, std::span<const Rows> pictures) const;
-  void write_angles();
+  Rows spread(Rows embeddings) const;
+  void write_angles(std::span<const Span> spans);
+  void narrow(const StepPlan& plan, std::span<const int> wanted);
 
   Device& device_;
   const Model& model_;
@@ -66,7 +68,10 @@ class ForwardPass {
   DraftLog log_;
 
   // Of one pass.
+  Pass pass_;
+  std::vector<RowTokens> tokens_;
   std::vector<Position> positions_;
+  std::vector<Span> wanted_spans_;
   std::vector<Rows> angles_;  // for each of the model's RoPEs
 };
 

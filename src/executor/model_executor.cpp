@@ -26,7 +26,8 @@ ModelExecutor::ModelExecutor(std::unique_ptr<Device> device, Model model, std::u
       weights_(std::move(weights)),
       arena_(device_->allocate(options.block_count * layout_.block_bytes, "the cache (--cache-memory)")),
       forward_(*device_, model_, layout_, arena_->address()),
-      readings_(*device_) {
+      readings_(*device_),
+      tables_(model_) {
   const std::unique_ptr<Device> counter = device_->make_counter();
   ForwardPass::rehearse(*counter, model_, layout_, options.max_batch_tokens);
   if (tower) Encoding::rehearse(*counter, tower->settings, tower->weights);
@@ -37,11 +38,13 @@ ModelExecutor::ModelExecutor(std::unique_ptr<Device> device, Model model, std::u
 
 void ModelExecutor::open(SequenceId sequence, const SamplingSettings& settings, std::span<const TokenId> prompt) {
   readings_.open(sequence, settings, prompt);
+  tables_.open(sequence, prompt);
   if (drafter_) drafter_->note(sequence, prompt);
 }
 
 void ModelExecutor::close(SequenceId sequence) {
   readings_.close(sequence);
+  tables_.close(sequence);
   if (drafter_) drafter_->forget(sequence);
 }
 
@@ -68,6 +71,7 @@ StepResult ModelExecutor::run(const StepPlan& plan) {
 
 void ModelExecutor::run_spans(const StepPlan& plan, StepResult& result) {
   const Scratch::Scope step_scope(device_->scratch());
+  tables_.fetch_for(plan);
   tokens_ = plan.tokens;
   if (drafter_) result.drafting_seconds = seconds_of([&] { drafter_->draft(plan, tokens_); });
   picture_rows_.clear();

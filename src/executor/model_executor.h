@@ -10,6 +10,7 @@
 #include "executor/head_drafter.h"
 #include "executor/picture_encoder.h"
 #include "executor/readings.h"
+#include "executor/table_fetcher.h"
 #include "models/model.h"
 #include "plan/arena_layout.h"
 #include "plan/executor.h"
@@ -34,12 +35,14 @@ class ModelExecutor final : public Executor {
   void keep_drafts(const StepPlan& plan, const StepResult& result) override;
   EncoderShape load_encoder() override;
   void drop_encoding(EncodingId encoding) override;
+  int short_context_tokens() const override { return model_.short_context_tokens(); }
   bool prepare_blocks(std::int64_t count) override;
 
   Buffer& arena() { return *arena_; }
   const Buffer& weights() const { return *weights_; }
   StoredTower* tower() { return encoder_ ? &encoder_->tower() : nullptr; }
   const ArenaLayout& layout() const { return layout_; }
+  const std::string& table_stamps() const { return tables_.stamps(); }
   bool has_draft_head() const { return drafter_.has_value(); }
   // Only between steps.
   Device& device() { return *device_; }
@@ -56,6 +59,7 @@ class ModelExecutor final : public Executor {
   std::optional<PictureEncoder> encoder_;
   std::optional<HeadDrafter> drafter_;
   Readings readings_;
+  TableFetcher tables_;
 
   // Of one step.
   std::vector<TokenId> tokens_;     // the plan's, with the head's drafts

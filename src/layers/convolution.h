@@ -10,8 +10,8 @@ inline constexpr int kMaxTaps = 64;
 class Convolution {
  public:
   // `name` is what comes before ".weight".
-  Convolution(const std::string& name, int channels, int taps, bool has_bias = false)
-      : weights_{name + ".weight", {channels, 1, taps}, Vector::Form::kTapsFirst} {
+  Convolution(const std::string& name, int channels, int taps, bool has_bias = false, int dilation = 1)
+      : weights_{name + ".weight", {channels, 1, taps}, Vector::Form::kTapsFirst}, dilation_(dilation) {
     if (has_bias) biases_ = Vector{name + ".bias", {channels}};
   }
 
@@ -21,18 +21,20 @@ class Convolution {
   }
 
   StateDeclaration state() const {
-    return {
-        .name = "conv", .shape = {weights_.shape.front(), weights_.shape.back() - 1}, .rows_per_piece = kPieceChannels};
+    return {.name = "conv",
+            .shape = {weights_.shape.front(), (weights_.shape.back() - 1) * dilation_},
+            .rows_per_piece = kPieceChannels};
   }
 
   // Replaces `values` with SiLU of their convolution, or with the convolution times `gates` if there are any.
   void run(const Step& step, Rows values, Rows gates = {}) const {
-    step.device.convolve({values, gates, weights_, if_any(biases_), step.states.front()});
+    step.device.convolve({values, gates, weights_, if_any(biases_), step.states.front(), dilation_});
   }
 
  private:
   Vector weights_;
   std::optional<Vector> biases_;
+  int dilation_;
 };
 
 }  // namespace braid

@@ -15,6 +15,7 @@ class DraftLog {
 
   // Gives back its memory.
   void clear() {
+    draft_rows_.clear();
     entries_.clear();
     next_entry_ = 0;
     device_.scratch().release_kept();

@@ -4,14 +4,17 @@
 
 namespace braid {
 
-Experts::Experts(RmsNorm norm, const std::string& name, const Settings& settings)
+Experts::Experts(InputNorm norm, const std::string& name, const Settings& settings)
     : settings_(settings),
       shared_name_(name + ".shared_expert"),
       norm_(std::move(norm)),
-      router_(name + ".gate", settings.router.expert_count, settings.hidden_size, false, Matrix::Role::kFloat) {
+      router_(name + ".gate", settings.router.expert_count, settings.hidden_size, settings.has_router_bias,
+              Matrix::Role::kFloat) {
   const int hidden = settings.hidden_size;
   if (settings.router.sigmoid && settings.router.sigmoid->has_choice_bias)
     choice_biases_ = Vector{name + ".gate.e_score_correction_bias", {settings.router.expert_count}};
+  if (settings.has_expert_gains)
+    expert_gains_ = Vector{name + ".gate.per_expert_scale", {settings.router.expert_count}};
   if (settings.shared) shared_ = Mlp::weights_of(shared_name_, *settings.shared);
   if (settings.is_shared_gated)
     shared_gate_.emplace(name + ".shared_expert_gate", 1, hidden, false, Matrix::Role::kFloat);
@@ -30,9 +33,11 @@ Experts::Experts(RmsNorm norm, const std::string& name, const Settings& settings
 
 void Experts::list_weights(WeightList& list) {
   if (shared_) list.joints.push_back(Mlp::joint_of(shared_name_, shared_->inner_size()));
-  list.add(norm_.weights);
+  list_norm(list, norm_);
+  list_norm(list, settings_.router_norm);
   router_.list_weights(list);
   if (choice_biases_) list.add(*choice_biases_);
+  if (expert_gains_) list.add(*expert_gains_);
   if (shared_gate_) shared_gate_->list_weights(list);
   if (to_latent_) to_latent_->list_weights(list);
   if (shared_) shared_->list_first_half(list);
@@ -50,7 +55,7 @@ void Experts::run(const Step& step) const {
   const Rows latents = take_if(to_latent_, settings_.expert.hidden_size);
   const Rows shared_inner = shared_ ? step.take(shared_->inner_size()) : Rows();
   const Rows shared_result = take_if(shared_, settings_.hidden_size);
-  device.project(step.hidden, &norm_,
+  device.project(step.hidden, if_any(settings_.router_norm ? settings_.router_norm : norm_),
                  {{&router_, logits},
                   {if_any(shared_gate_), shared_gates},
                   {if_any(to_latent_), latents},
@@ -58,11 +63,11 @@ void Experts::run(const Step& step) const {
   if (shared_) device.project(shared_inner, nullptr, {{&shared_->down, shared_result}});
 
   const Choices choices{step.take(routing.chosen_count), step.take(routing.chosen_count)};
-  device.route(routing, if_any(choice_biases_), logits, choices);
+  device.route(routing, {if_any(choice_biases_), if_any(expert_gains_)}, logits, choices);
   if (!step.accumulates()) device.clear(step.output);
   const Rows sums = latents ? step.take(latents.width) : step.output;
   if (latents) device.clear(sums);
-  device.mix_experts(experts_, latents ? latents : step.hidden, latents ? nullptr : &norm_, choices, sums);
+  device.mix_experts(experts_, latents ? latents : step.hidden, latents ? nullptr : if_any(norm_), choices, sums);
 
   if (shared_) device.add(shared_result, 1, shared_gates, step.output);
   if (latents) device.project(sums, nullptr, {{&*from_latent_, step.output, true}});

@@ -15,10 +15,13 @@ class Experts final : public Sublayer {
     bool is_shared_gated = false;  // by a sigmoid of one number for each token
     bool is_latent = false;        // projections lead to the experts' own `hidden_size` and back
     bool has_latent_bias = false;
+    bool has_router_bias = false;
+    bool has_expert_gains = false;
+    std::optional<RmsNorm> router_norm;  // in place of the input's, if none is shared or latent
   };
 
   // `name` is what comes before ".experts".
-  Experts(RmsNorm norm, const std::string& name, const Settings& settings);
+  Experts(InputNorm norm, const std::string& name, const Settings& settings);
 
   void list_weights(WeightList& list) override;
   void run(const Step& step) const override;
@@ -26,9 +29,9 @@ class Experts final : public Sublayer {
  private:
   Settings settings_;
   std::string shared_name_;
-  RmsNorm norm_;
+  InputNorm norm_;
   Linear router_;
-  std::optional<Vector> choice_biases_;
+  std::optional<Vector> choice_biases_, expert_gains_;
   std::optional<Linear> shared_gate_, to_latent_, from_latent_;
   std::optional<MlpWeights> shared_;
   std::vector<MlpWeights> experts_;

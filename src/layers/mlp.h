@@ -13,7 +13,8 @@ class Mlp final : public Sublayer {
     bool has_bias = false;
     Activation activation = Activation::kSilu;
     bool is_gated = true;
-    float gate_gain = 1;
+    float gate_gain = 1, up_gain = 1;
+    GateLimits limits;
   };
 
   // In all of these, `name` is what comes before ".up_proj".
@@ -21,14 +22,14 @@ class Mlp final : public Sublayer {
   // The gate and `up` as one tensor.
   static Joint joint_of(const std::string& name, int inner_size);
 
-  Mlp(RmsNorm norm, std::string name, const Settings& settings)
+  Mlp(InputNorm norm, std::string name, const Settings& settings)
       : norm_(std::move(norm)), name_(std::move(name)), weights_(weights_of(name_, settings)) {}
 
   void list_weights(WeightList& list) override;
   void run(const Step& step) const override;
 
  private:
-  RmsNorm norm_;
+  InputNorm norm_;
   std::string name_;
   MlpWeights weights_;
 };

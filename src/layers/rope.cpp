@@ -83,7 +83,10 @@ Rope::Rope(const Config& config, int head_size, const Source& source) {
       settings.holder(kDivisors).refuse(kDivisors, fmt::format("must hold {} numbers", pairs()));
     for (int i = 0; i < pairs(); ++i) table_.frequencies[i] = slowed(table_.frequencies[i], divisors[i], 1);
   }
-  if (type == "linear") {
+  assign_axes(settings.holder(kSections));
+  if (type == "longrope" || type == "su" || (type == "yarn" && source.yarn_is_longrope)) {
+    stretch_as_longrope(config, settings);
+  } else if (type == "linear") {
     for (float& frequency : table_.frequencies) frequency = slowed(frequency, settings.positive("factor"), 1);
   } else if (type == "proportional") {  // the frequencies of a whole head, of which only the first turn
     for (float& frequency : table_.frequencies) frequency = slowed(frequency, settings.positive_or("factor", 1), 1);
@@ -94,9 +97,9 @@ Rope::Rope(const Config& config, int head_size, const Source& source) {
     stretch_as_yarn(config, settings, theta);
   } else if (type != "default") {
     settings.holder(type_key).refuse(
-        type_key, fmt::format("must be default, linear, proportional, llama3 or yarn, found \"{}\"", printable(type)));
+        type_key,
+        fmt::format("must be default, linear, proportional, llama3, longrope or yarn, found \"{}\"", printable(type)));
   }
-  assign_axes(settings.holder(kSections));
 }
 
 // The pairs take the three axes in turn, until a picture's axes have had their sections.
@@ -125,6 +128,8 @@ void Rope::stretch_as_yarn(const Config& config, const Settings& settings, doubl
                              ? magnitude(settings.positive("mscale")) / magnitude(settings.positive("mscale_all_dim"))
                              : magnitude(1);
   table_.magnitude = static_cast<float>(settings.positive_or("attention_factor", derived));
+  const double whole_head = magnitude(settings.positive_or("mscale_all_dim", 0));
+  score_gain_ = whole_head * whole_head;
 
   const auto pair_with = [&](double turns) {
     return pairs() * arithmetic::log(original / (turns * kTurn)) / arithmetic::log(theta);
@@ -139,6 +144,21 @@ void Rope::stretch_as_yarn(const Config& config, const Settings& settings, doubl
   last = std::min(last, 2.0 * pairs() - 1);
   for (int i = 0; i < pairs(); ++i) {
     table_.frequencies[i] = slowed(table_.frequencies[i], factor, (i - first) / (first == last ? 0.001 : last - first));
+  }
+}
+
+void Rope::stretch_as_longrope(const Config& config, const Settings& settings) {
+  // The one at the top level wins, as in transformers.
+  short_context_ = (config.has(kOriginalContext) ? config : settings.holder(kOriginalContext)).size(kOriginalContext);
+  const double factor = settings.positive_or("factor", config.positive("max_position_embeddings") / short_context_);
+  const bool is_stretched = factor > 1 && short_context_ > 1;
+  const double derived = is_stretched ? std::sqrt(1 + arithmetic::log(factor) / arithmetic::log(short_context_)) : 1;
+  table_.magnitude = static_cast<float>(settings.positive_or("attention_factor", derived));
+  long_table_ = table_;
+  for (const auto& [key, table] : {std::pair{"short_factor", &table_}, {"long_factor", &long_table_}}) {
+    const std::vector<double> divisors = settings.holder(key).positives(key);
+    if (std::ssize(divisors) != pairs()) settings.holder(key).refuse(key, fmt::format("must hold {} numbers", pairs()));
+    for (int i = 0; i < pairs(); ++i) table->frequencies[i] = slowed(table->frequencies[i], divisors[i], 1);
   }
 }
 

@@ -6,12 +6,12 @@
 
 namespace braid {
 
-Blueprint::Blueprint(const Config& text_config, NormStyle norm_style, ElementType cache_type, Model& unfinished)
+Blueprint::Blueprint(const Config& text_config, NormStyle norm_style, ElementType element_type, Model& unfinished)
     : config(text_config),
       hidden_size(unfinished.hidden_size()),
       norms(norm_style),
-      model(unfinished),
-      cache_type_(cache_type) {}
+      cache_type(element_type),
+      model(unfinished) {}
 
 std::vector<std::string> Blueprint::layer_types(std::initializer_list<std::string_view> known,
                                                 const std::function<std::string_view(int)>& type_of) const {
@@ -31,7 +31,7 @@ std::vector<std::string> Blueprint::listed_types(std::string_view key,
   for (std::string& type : types) {
     const std::string given = type;
     if (type == "mamba") type = kLinearAttention;
-    if (type == "attention") type = kFullAttention;
+    if (type == "attention" || (type == "indexed_attention" && model.mixer)) type = kFullAttention;
     if (std::ranges::count(known, type) == 0)
       config.refuse(key, fmt::format("may hold {}, found \"{}\"", fmt::join(known, " and "), printable(given)));
   }
@@ -57,6 +57,15 @@ void Blueprint::require_silu(std::string_view key) const {
     config.refuse(key, fmt::format("must be silu, found \"{}\"", printable(name)));
 }
 
+std::string_view Blueprint::either(std::initializer_list<std::string_view> keys) const {
+  return *std::find_if(keys.begin(), keys.end() - 1, [&](std::string_view key) { return config.has(key); });
+}
+
+std::string_view Blueprint::attention_type() const {
+  const int window = config.size_or("sliding_window", kMaxPositions, kMaxPositions);
+  return window < model.max_positions ? kSlidingAttention : kFullAttention;
+}
+
 Attention::Settings Blueprint::attention(std::string_view type) const {
   const int heads = config.size("num_attention_heads", kMaxHeads);
   const int head_size = config.size_or("head_dim", hidden_size / heads, kMaxHeadSize);
@@ -65,17 +74,24 @@ Attention::Settings Blueprint::attention(std::string_view type) const {
                   fmt::format("gives heads of size {}", head_size));
   return {.hidden_size = hidden_size,
           .shape = {heads, config.has("num_key_value_heads") ? divisor("num_key_value_heads", heads) : heads, head_size,
-                    cache_type_, type == kSlidingAttention ? config.size("sliding_window") : 0},
+                    cache_type, type == kSlidingAttention ? config.size("sliding_window") : 0},
           .has_bias = config.flag_or("attention_bias", false)};
+}
+
+int Blueprint::add_rope(int head_size, const Rope::Source& source) {
+  Rope rope(config, head_size, source);
+  model.max_positions =
+      static_cast<int>(std::clamp<double>(rope.stretched_context(), model.max_positions, kMaxPositions));
+  if (!model.ropes.empty() && rope.short_context() != model.short_context_tokens())
+    config.refuse("rope_parameters", "must give all layers the same longrope, or none");
+  const auto index = static_cast<int>(std::ranges::find(model.ropes, rope) - model.ropes.begin());
+  if (index == std::ssize(model.ropes)) model.ropes.push_back(std::move(rope));
+  return index;
 }
 
 Attention::Settings Blueprint::rotary_attention(Rope::Source source) {
   Attention::Settings settings = attention(source.layer_type);
-  Rope rope(config, settings.shape.head_size, source);
-  model.max_positions =
-      static_cast<int>(std::clamp<double>(rope.stretched_context(), model.max_positions, kMaxPositions));
-  settings.rope = std::ranges::find(model.ropes, rope) - model.ropes.begin();
-  if (settings.rope == std::ssize(model.ropes)) model.ropes.push_back(std::move(rope));
+  settings.rope = add_rope(settings.shape.head_size, source);
   return settings;
 }
 
@@ -95,11 +111,11 @@ Mamba::Settings Blueprint::mamba(int inner_size) const {
           .interval_range = config.range("time_step_limit")};
 }
 
-Routing Blueprint::router(std::string_view count_key) const {
+Routing Blueprint::router(std::string_view count_key, std::string_view chosen_key) const {
   const int layers = std::max(config.count("num_hidden_layers", kMaxLayers), layer_index() + 1);
   const int experts = config.size(count_key, std::min<int>(kMaxExperts, kMaxTensors / 4 / std::max(layers, 1)));
   return {.expert_count = experts,
-          .chosen_count = config.size("num_experts_per_tok", experts),
+          .chosen_count = config.size(chosen_key, experts),
           .normalizes = config.flag_or("norm_topk_prob", true)};
 }
 
@@ -115,6 +131,11 @@ void Blueprint::add(Branch branch, Branch beside) {
   branches.push_back(std::move(branch));
   if (beside.sublayer) branches.push_back(std::move(beside));
   sublayers.push_back(std::make_unique<Branches>(std::move(branches)));
+}
+
+void Blueprint::add_normalized(Branch branch, std::string_view norm_name) {
+  branch.norm = norm(norm_name);
+  add(std::move(branch));
 }
 
 }  // namespace braid

@@ -26,11 +26,12 @@ inline constexpr std::string_view kFullAttention = "full_attention", kSlidingAtt
 // A model that has its embedding, its last norm and its head, and awaits its layers. All members throw kBadCheckpoint.
 class Blueprint {
  public:
-  Blueprint(const Config& text_config, NormStyle norm_style, ElementType cache_type, Model& unfinished);
+  Blueprint(const Config& text_config, NormStyle norm_style, ElementType element_type, Model& unfinished);
 
   const Config& config;  // the level that has the text model's sizes
   const int hidden_size;
   const NormStyle norms;
+  const ElementType cache_type;
   Model& model;
 
   // Readers of what most configs say in the same words.
@@ -46,13 +47,22 @@ class Blueprint {
   int divisor(std::string_view key, int served) const;
   Activation activation(std::string_view key) const;
   void require_silu(std::string_view key) const;
+  // The first of the keys that the config has, or else the last.
+  std::string_view either(std::initializer_list<std::string_view> keys) const;
+  // Returns its index among the model's.
+  int add_rope(int head_size, const Rope::Source& source);
+  // That of every layer, in families that have one window or none.
+  std::string_view attention_type() const;
   // With the window of its type, and without RoPE.
   Attention::Settings attention(std::string_view type = kFullAttention) const;
   // The same with RoPE.
   Attention::Settings rotary_attention(Rope::Source source = {.layer_type = kFullAttention});
   // From the keys that start with "mamba_".
   Mamba::Settings mamba(int inner_size) const;
-  Routing router(std::string_view count_key) const;
+  Routing router(std::string_view count_key, std::string_view chosen_key = "num_experts_per_tok") const;
+  Mlp::Settings mlp(std::string_view size_key = "intermediate_size") const {
+    return {hidden_size, config.size(size_key), false, activation("hidden_act")};
+  }
 
   // The names of the rest are those after "layers.N." of the layer that was started last.
 
@@ -62,16 +72,18 @@ class Blueprint {
   int layer_index() const { return static_cast<int>(model.layers.size()) - 1; }
   RmsNorm norm(std::string_view name) const { return norms.make(in_layer(name), hidden_size); }
   template <class Kind>
-  Branch make(RmsNorm input_norm, std::string_view name, const typename Kind::Settings& settings,
-              float gain = 1) const {
+  Branch make(auto input_norm, std::string_view name, const typename Kind::Settings& settings, float gain = 1) const {
     return {std::make_unique<Kind>(std::move(input_norm), in_layer(name), settings), gain};
   }
   // Adds the result of one branch to the residual stream, or those of two that both read it first.
   void add(Branch branch, Branch beside = {});
+  // Adds an MLP with its norm, as Llama has after its attention.
+  void add_mlp(const Mlp::Settings& settings) { add(make<Mlp>(norm("post_attention_layernorm"), "mlp", settings)); }
+  // Adds a branch whose result passes the norm of that name.
+  void add_normalized(Branch branch, std::string_view norm_name);
   std::string in_layer(std::string_view name) const { return layer_prefix_ + std::string(name); }
 
  private:
-  ElementType cache_type_;
   std::string layer_prefix_;
 };
 

@@ -33,7 +33,7 @@ WeightList Model::list_weights() {
       }
     }
   }
-  list.add(final_norm.weights);
+  mixer ? mixer->list_weights(list) : list.add(final_norm.weights);
   Linear& used_head = own_head ? *own_head : embedding;
   embedding.matrix.role = Matrix::Role::kPlain;
   used_head.matrix.role = Matrix::Role::kHead;
@@ -43,7 +43,10 @@ WeightList Model::list_weights() {
 }
 
 void Model::bind(Checkpoint& checkpoint) {
-  arrange_tensors(checkpoint, renamings, list_weights().joints);
+  if (rearrange) rearrange(checkpoint);
+  const WeightList list = list_weights();
+  arrange_tensors(checkpoint, renamings, list.joints, list.rearrangements);
+  for (StoredTable* table : list.tables) table->bind(checkpoint);
   // A checkpoint may have a head of its own although its config says that it is tied. As in transformers, it is used.
   const Tensor* stored_head = checkpoint.find(kHeadName);
   const Tensor* stored_embedding = checkpoint.find(kEmbeddingName);
@@ -56,7 +59,7 @@ void Model::bind(Checkpoint& checkpoint) {
 void Model::bind_draft_head(Checkpoint tensors, Checkpoint& checkpoint) {
   WeightList list;
   draft_head.value().list_weights(list);
-  arrange_tensors(tensors, renamings, list.joints);
+  arrange_tensors(tensors, renamings, list.joints, list.rearrangements);
   match_tensors(list, tensors);
   checkpoint.tensors.merge(tensors.tensors);
 }

@@ -25,16 +25,23 @@ struct Model {
 
   Linear embedding;
   float embedding_gain = 1;
+  bool keeps_embeddings = false;  // for Pass::embeddings
+  bool lends_states = false;      // layers with no states of their own read those of earlier ones
   std::vector<Rope> ropes;
   std::vector<Layer> layers;
   RmsNorm final_norm;
-  std::optional<Linear> own_head;  // else the embedding is the head too
-  float logit_cap = 0;             // if not 0, tanh keeps the logits within it
+  std::optional<StreamMixer> mixer;  // if the residual is several streams: it takes the place of the last norm
+  std::optional<Linear> own_head;    // else the embedding is the head too
+  float logit_cap = 0;               // if not 0, tanh keeps the logits within it
   std::vector<Renaming> renamings;
+  Rearrangement rearrange;  // if it is set, it comes before all else
   std::optional<DraftHead> draft_head;
 
   int vocab_size() const { return embedding.matrix.outputs; }
   int hidden_size() const { return embedding.matrix.inputs; }
+  int residual_size() const { return hidden_size() * (mixer ? mixer->streams() : 1); }
+  // As Executor::short_context_tokens().
+  int short_context_tokens() const { return ropes.empty() ? 0 : ropes.front().short_context(); }
   const Linear& head() const { return own_head ? *own_head : embedding; }
   void untie_head() { own_head.emplace("lm_head", vocab_size(), hidden_size()); }
   // Those of a draft head come last, as if it were one more layer.

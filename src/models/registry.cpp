@@ -9,15 +9,24 @@
 
 // A line for each file in families/, which defines family() in a namespace of its own name.
 #define BRAID_FAMILIES(FAMILY) \
+  FAMILY(bailing_hybrid)       \
   FAMILY(falcon_h1)            \
   FAMILY(gemma3)               \
+  FAMILY(gemma4)               \
+  FAMILY(gpt_oss)              \
   FAMILY(granite)              \
+  FAMILY(kimi_linear)          \
   FAMILY(lfm2)                 \
   FAMILY(lfm3)                 \
   FAMILY(llama)                \
+  FAMILY(mistral)              \
   FAMILY(nemotron_h)           \
+  FAMILY(olmo_hybrid)          \
+  FAMILY(phi3)                 \
+  FAMILY(qwen2)                \
   FAMILY(qwen3)                \
-  FAMILY(qwen3_5)
+  FAMILY(qwen3_5)              \
+  FAMILY(qwen4)
 
 namespace braid {
 namespace families {

@@ -30,6 +30,10 @@ class Executor {
   // Harmless for one that had no part yet.
   virtual void drop_encoding(EncodingId encoding) = 0;
 
+  // If it is not 0, the model reads every token of a longer sequence in another way. So the states of a sequence that
+  // outgrows it are computed anew, and shared only with other long ones.
+  virtual int short_context_tokens() const { return 0; }
+
   // The first so many blocks will soon be used. Does a few milliseconds of what that takes, and is true if more is
   // left.
   virtual bool prepare_blocks(std::int64_t /*count*/) { return false; }

@@ -1,6 +1,7 @@
 // One step as plain data: what the scheduler decided, and what the executor found.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <span>
 #include <vector>
@@ -14,6 +15,10 @@ namespace braid {
 // Of one span, and of one step.
 inline constexpr int kMaxDrafts = 15;
 inline constexpr int kMaxDraftRows = 64;
+
+// How many tokens before its own a layer may know the ids of.
+inline constexpr int kEarlierTokens = 7;
+inline constexpr TokenId kNoToken = -1;  // before a sequence's start
 
 enum class StateSource {
   kZero,  // the sequence starts here, whatever its blocks hold
@@ -43,6 +48,12 @@ struct Span {
   int draft_count = 0;
   bool head_drafts = false;  // the draft head guesses them, and the plan's tokens only hold their places
 
+  std::array<TokenId, kEarlierTokens> earlier_tokens{};  // the latest first
+  bool is_long = false;                                  // its sequence has outgrown Executor::short_context_tokens()
+  int skipped_tokens = 0;  // if it is a later part of a planned span: how many of that come before it
+
+  // Where the span for which its lists of blocks were made starts.
+  int listed_index() const { return cache_index - skipped_tokens; }
   int certain_count() const { return token_count - draft_count; }
 };
 

@@ -22,6 +22,14 @@ constexpr double kIdleStepSeconds = 0.05;
 // Bounds the time of one plan.
 constexpr int kMostLookUps = 64;
 
+// No short sequence starts as it then does, so the cache keeps the two kinds apart.
+void make_long(Sequence& sequence) {
+  if (sequence.plain_prompt.empty()) sequence.plain_prompt = {sequence.tokens.front()};
+  sequence.tokens.front() = ~sequence.tokens.front();
+  sequence.prompt_hashes.clear();
+  sequence.is_long = true;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(const ArenaLayout& layout, std::int64_t block_count, int max_batch_tokens, CacheOptions options,
@@ -92,6 +100,7 @@ const StepPlan& Scheduler::plan(double now_seconds) {
     return plan_;
   }
 
+  restart_outgrown();
   admit_outnumbered();
   const PrefixNode* const fallback = make_room();
   decodes_.clear();
@@ -180,6 +189,7 @@ void Scheduler::fill(Sequence& sequence, Arrival arrival) {
   sequence.pictures = std::move(arrival.pictures);
   if (!sequence.pictures.empty()) sequence.plain_prompt = sequence.tokens;
   key_by_content(sequence.tokens, sequence.pictures);
+  if (has_outgrown(sequence)) make_long(sequence);
   if (!cache_.keeps_prefixes()) return;
   PromptShape& shape = arrival.shape;
   // Another question may follow a picture.
@@ -193,6 +203,21 @@ void Scheduler::fill(Sequence& sequence, Arrival arrival) {
                         .editable_from = shape.editable_from(),
                         .question_from = shape.messages.empty() ? 0 : shape.messages.back().begin};
   sequence.reply_kind = shape.keeps_reply ? MarkKind::kReply : MarkKind::kSpare;
+}
+
+bool Scheduler::has_outgrown(const Sequence& sequence) const {
+  return short_context_tokens_ > 0 && !sequence.is_long && sequence.token_count() > short_context_tokens_;
+}
+
+void Scheduler::restart_outgrown() {
+  for (std::size_t index = running_.size(); index-- > 0;) {
+    Sequence& sequence = *running_[index];
+    if (!has_outgrown(sequence)) continue;
+    sequence.was_preempted = true;
+    stop_running(sequence, true);
+    make_long(sequence);
+    enqueue(sequence);
+  }
 }
 
 Hit Scheduler::look_up(const Sequence& sequence) const {
@@ -334,6 +359,8 @@ void Scheduler::plan_decodes(const PrefixNode* fallback) {
   for (std::size_t index = 0; index < decodes_.size(); ++index) {
     Sequence& sequence = *decodes_[index];
     Drafts drafts = MaskTurns::is_costly(sequence) ? Drafts() : wanted[index];  // each would take a mask
+    if (short_context_tokens_ > 0 && !sequence.is_long)
+      drafts.count = std::min(drafts.count, short_context_tokens_ - sequence.token_count());
     if (drafts.count > 0 &&
         cache_.grow(sequence.table, sequence.token_count() + drafts.count, fallback) != Room::kMade) {
       while (drafts.count > 0 && cache_.blocks_to_grow(sequence.table, sequence.token_count() + drafts.count) > 0)

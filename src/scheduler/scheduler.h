@@ -52,6 +52,8 @@ class Scheduler {
 
   // How long a step with no decodes may take.
   void set_prefill_seconds(double seconds) { prefill_seconds_ = seconds; }
+  // As the executor's. It comes before any arrival.
+  void set_short_context(int tokens) { short_context_tokens_ = tokens; }
   // Comes before any arrival with a picture.
   void set_encoder(EncoderShape shape) { encodings_.set_shape(std::move(shape)); }
 
@@ -90,6 +92,8 @@ class Scheduler {
 
  private:
   void fill(Sequence& sequence, Arrival arrival);
+  bool has_outgrown(const Sequence& sequence) const;
+  void restart_outgrown();
   Hit look_up(const Sequence& sequence) const;
   void enqueue(Sequence& sequence);
   void stop_running(Sequence& sequence, bool keeps_work);
@@ -122,6 +126,7 @@ class Scheduler {
   DraftPolicy drafts_;
   MaskTurns mask_turns_;
   int max_batch_tokens_;
+  int short_context_tokens_ = 0;
   double prefill_seconds_ = kPrefillStepSeconds;
 
   std::unordered_map<SequenceId, Sequence> sequences_;

@@ -20,12 +20,13 @@ struct Sequence {
   SequenceId id{};
   std::vector<TokenId> tokens;  // the prompt, then the output, as the cache knows them
   std::vector<PlacedPicture> pictures;
-  std::vector<TokenId> plain_prompt;  // if it has pictures: as the model reads it
+  std::vector<TokenId> plain_prompt;  // the start of `tokens` as the model reads it, if the cache knows it otherwise
   int prompt_tokens = 0;
   std::int64_t max_tokens = 0;  // the most that `table` will ever have to hold
   int computed_tokens = 0;      // whose states are in `table`
   int scored_rows = 0;          // outlives a preemption, so that no row is scored twice
   int rows_to_score = 0;
+  bool is_long = false;  // as a span's
   bool was_preempted = false;
   bool is_stalled = false;    // the room for its newest token is still on its way to the disk
   std::uint64_t arrival = 0;  // its place in the order of arrival
@@ -69,6 +70,9 @@ struct Sequence {
     span.score_end = std::clamp(rows_to_score - computed_tokens, span.score_begin, count);
     span.samples = count == pending_tokens() && id != kIdleSequence;
     if (count < pending_tokens()) span.next_token = plain_token(computed_tokens + count);
+    for (int back = 0; back < std::min(kEarlierTokens, computed_tokens); ++back)
+      span.earlier_tokens[back] = plain_token(computed_tokens - 1 - back);
+    span.is_long = is_long;
     return span;
   }
 };

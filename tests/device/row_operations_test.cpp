@@ -207,7 +207,7 @@ TEST_P(Operations, Routing) {
       Table logits = bench.noise(20, 40, 3);
       logits[0].assign(40, 1);  // a tie
       const Rows both = bench.poisoned(20, 6);
-      bench.device.route(routing, routing.sigmoid ? &biases : nullptr, bench.upload(logits),
+      bench.device.route(routing, {routing.sigmoid ? &biases : nullptr}, bench.upload(logits),
                          {both.columns(0, 3), both.columns(3, 3)});
       bench.expect(both, each_row(logits, [&](const Row& row, int) { return routed(routing, row, bench["biases"]); }));
     }

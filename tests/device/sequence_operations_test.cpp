@@ -139,6 +139,83 @@ TEST_P(Operations, PagedAttention) {
   });
 }
 
+// A row of inputs has a query, a key, a value, and the index's query and key. With one head, ReLU leaves many groups
+// tied at zero, and so many are chosen that some of those must be.
+TEST_P(Operations, IndexedAttentionWithASink) {
+  check([](Bench& bench) {
+    constexpr int kSize = 10, kChosen = 50;
+    Vector sinks{"sinks", {1}};
+    bench.load({{}, {&sinks}});
+    for (const int group : {3, 4}) {
+      const GroupIndex index{kSize, group, ElementType::kFloat32};
+      const StateDeclaration state{"", index.type, Retention::kEveryToken, {kSize}};
+      const auto step = [&](Rows inputs, Places states) {
+        const KeyValueCache cache{{1, 1, kSize, index.type}, states[0], states[1]};
+        const auto column = [&](int kind) { return inputs.columns(kind * kSize, kSize); };
+        const Rows chosen = bench.poisoned(inputs.count, kChosen), output = bench.poisoned(inputs.count, kSize);
+        bench.device.store_keys(cache, {column(1)}, column(2));
+        bench.device.store_index(index, states[2], {column(4)});
+        bench.device.choose_groups(index, states[2], {column(3)}, chosen);
+        bench.device.attend(cache, {{column(0)}, 0.7F, AttentionGate::kNone, {}, output, &sinks, {chosen, group}});
+        return output;
+      };
+      const auto definition = [&](const Table& inputs) {
+        return each_row(inputs, [&](const Row& row, int own) {
+          const auto score = [&](int one) {
+            return std::max(0.0,
+                            dot(part(row, 3 * kSize, kSize), part(inputs[(one + 1) * group - 1], 4 * kSize, kSize)));
+          };
+          std::vector<int> groups((own + 1) / group);
+          std::iota(groups.begin(), groups.end(), 0);
+          std::ranges::stable_sort(groups, std::greater(), score);
+          const Row query = part(row, 0, kSize);
+          Table keys{query}, values{Row(kSize)};
+          for (double& value : keys[0]) value *= bench["sinks"][0] / 0.7 / dot(query, query);
+          for (int token = 0; token <= own; ++token) {
+            const auto rank = std::ranges::find(groups, token / group) - groups.begin();
+            if (rank >= kChosen && rank < std::ssize(groups)) continue;
+            keys.push_back(part(inputs[token], kSize, kSize));
+            values.push_back(part(inputs[token], 2 * kSize, kSize));
+          }
+          return attended(query, 0.7, keys, values);
+        });
+      };
+      check_sequences(bench, {state, state, {"", index.type, Retention::kEveryToken, {index.token_elements()}}},
+                      5 * kSize, step, definition, 1e-5);
+    }
+  });
+}
+
+// The last draft's key is not finite, which must reach no row before it, and must show in its own.
+TEST_P(Operations, AttentionOverKeysThatAreValues) {
+  check([](Bench& bench) {
+    static constexpr int kSize = 21;
+    const auto step = [&](Rows inputs, Places states) {
+      const KeyValueCache cache{{1, 1, kSize, ElementType::kFloat32, 0, false, true}, states[0], states[0]};
+      const Rows keys = inputs.columns(kSize, kSize), output = bench.poisoned(inputs.count, kSize);
+      const bool is_prompt = inputs.count > 100;
+      const Rows last = keys.slice(keys.count - 1, 1), kept = bench.poisoned(1, kSize);
+      bench.device.gather(last, {}, kept);
+      if (is_prompt) bench.device.gather(bench.poisoned(1, 1), {}, last.columns(5, 1));
+      bench.device.store_keys(cache, {keys}, {});
+      bench.device.attend(cache, {{inputs.columns(0, kSize)}, 0.7F, AttentionGate::kNone, {}, output});
+      const Rows spoilt = output.slice(output.count - 1, 1);
+      EXPECT_EQ(std::isnan(download(bench.device, spoilt).back()), is_prompt);
+      if (is_prompt) bench.device.gather(kept, {}, spoilt);
+      return output.columns(1, kSize - 1);
+    };
+    const auto definition = [&](const Table& inputs) {
+      const Table keys = each_row(inputs, [](const Row& row, int) { return part(row, kSize, kSize); });
+      Table all = each_row(inputs, [&](const Row& row, int own) {
+        return attended(part(row, 0, kSize), 0.7, std::span(keys).first(own + 1), keys);
+      });
+      if (inputs.size() == 273) all.back() = keys.back();
+      return each_row(all, [](const Row& row, int) { return part(row, 1, kSize - 1); });
+    };
+    check_sequences(bench, {{"", ElementType::kFloat32, Retention::kEveryToken, {kSize}}}, 2 * kSize, step, definition);
+  });
+}
+
 TEST_P(Operations, DenseAttention) {
   check([](Bench& bench) {
     constexpr int kTokens = 261, kSize = 12, kCut = 37;

@@ -10,8 +10,10 @@ import pytest
 from checkpoints import TOLERANCE, assert_matches_transformers, editing, editing_tensors, reference_cases
 
 FAMILIES = ["qwen3", "qwen3-next", "lfm2", "lfm3", "granite-moe", "nemotron-h-moe", "falcon-h1", "gemma3-text"]
+FAMILIES += ["qwen4-moe", "gemma4", "gpt-oss", "bailing-hybrid", "phi3"]
 MODELS = [
     *FAMILIES,
+    *["qwen4-exp", "qwen4", "gemma4-moe", "gemma4-unified", "kimi-linear", "olmo-hybrid", "qwen2", "mistral"],
     *["qwen-nested", "qwen-text", "qwen-recurrent", "qwen-moe", "llama", "llama-biased"],
     *["qwen3-moe", "lfm2-moe", "granite", "nemotron-h", "gemma3", "qwen3-next-mixed", "lfm2-biased", "granite-plain"],
 ]
@@ -36,6 +38,39 @@ def test_f32_matches_transformers_cold_in_chunks_in_a_crowd_and_after_a_hit(star
     chunked = start_server(models / name, "--dtype", "float32", "--max-batch-tokens", 7, *kernels)
     assert_matches_transformers(chunked, cases[-2:-1])
     assert_matches_transformers(server, cases * 3)
+
+
+@pytest.mark.parametrize("name", ["qwen4-moe", "qwen4"])
+def test_qwen4_resumes_at_each_place_inside_a_group_far_past_the_budget(start_server, models, name):
+    case = reference_cases(models / name)[-2]
+    server = start_server(models / name, "--dtype", "float32")
+    places = set()
+    for cut in range(200, 204):
+        body = {"logprobs": 0, "temperature": 0, "ignore_eos": True, "cache_salt": str(cut)}
+        server.post("/v1/completions", prompt=case["prompt"][:cut], max_tokens=1, **body)
+        reply = server.post("/v1/completions", prompt=case["prompt"], max_tokens=12, **body)
+        places.add(reply["usage"]["prompt_tokens_details"]["cached_tokens"])
+        assert reply["choices"][0]["logprobs"]["token_logprobs"] == pytest.approx(
+            case["greedy_logprobs"], abs=TOLERANCE
+        )
+    assert places == set(range(200, 204))
+
+
+@pytest.mark.parametrize("speculation", ["off", "lookup"])
+def test_an_answer_that_outgrows_longropes_short_context_goes_on_as_a_long_prompt_would(
+    start_server, models, speculation
+):
+    """The other tests hold short prompts and long ones to transformers, which also reads all anew at that point."""
+    prompt, body = [5, 9, 14] * 40, {"logprobs": 0, "temperature": 0, "ignore_eos": True}
+    bias = {"logit_bias": {"5": 30}}  # so that a lookup's drafts are right
+    server = start_server(models / "phi3", "--dtype", "float32", "--speculation", speculation)
+    cold = start_server(models / "phi3", "--dtype", "float32", "--no-prefix-cache", "--speculation", "off")
+    whole = server.complete(prompt=prompt, max_tokens=16, **body, **bias)
+    for done in range(16):
+        longer = prompt + whole["token_ids"][:done]
+        for each in (cold, server):
+            alone = each.complete(prompt=longer, max_tokens=1, **body, **bias)
+            assert alone["logprobs"]["token_logprobs"] == whole["logprobs"]["token_logprobs"][done : done + 1]
 
 
 def test_stretched_rope_matches_transformers(start_server, copy_model, models):

@@ -35,11 +35,11 @@ def mmproj(tmp_path_factory):
     return converted_tower().write(tmp_path_factory.mktemp("tower") / "tower.gguf")
 
 
-def body_of(case, **settings):
+def body_of(case, source=SOURCE, **settings):
     def part_of(part):
         if part["type"] == "text":
             return part
-        data = base64.b64encode((SOURCE / part["image"]).read_bytes()).decode()
+        data = base64.b64encode((source / part["image"]).read_bytes()).decode()
         return {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
 
     messages = [message | {"content": list(map(part_of, message["content"]))} for message in case["messages"]]
@@ -90,6 +90,15 @@ def test_f32_matches_transformers_cold(start_server, flags):
     server = start_server(SOURCE, *F32, "--no-prefix-cache", *flags)
     assert [check(ask(server, case), case) for case in CASES] == [0] * len(CASES)
     wait_for(lambda: metrics(server)["braid_image_encoding_bytes"] == 0)
+
+
+def test_qwen4_matches_transformers_cold_in_chunks_and_after_hits(start_server):
+    """A group of its index may start in text and end in an image, and its n-grams hash the placeholder."""
+    source = SOURCE.with_name("qwen4-vision")
+    for flags in (["--no-prefix-cache"], ["--max-batch-tokens", 5]):
+        server = start_server(source, *F32, *flags)
+        cached = [check(ask(server, case, source=source), case) for case in reference_cases(source)]
+    assert max(cached) > 100
 
 
 def test_f32_matches_transformers_in_a_crowd_that_shares_three_images(start_server):

@@ -18,6 +18,19 @@ constexpr std::array kDraftVariants{
     Variant{"models/gemma3", DType::kFloat32, Quantization::kNone},
     Variant{"models/falcon-h1", DType::kAuto, Quantization::k4Bit},
     Variant{"models/nemotron-h-moe", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/qwen4-mtp", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/qwen4-exp", DType::kFloat32, Quantization::kNone},
+    Variant{"models/qwen4", DType::kAuto, Quantization::k4Bit},
+    Variant{"models/gemma4", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/gemma4-moe", DType::kAuto, Quantization::k4Bit},
+    Variant{"models/gemma4-unified", DType::kFloat32, Quantization::kNone},
+    Variant{"models/gpt-oss", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/kimi-linear", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/bailing-hybrid", DType::kFloat32, Quantization::kNone},
+    Variant{"models/olmo-hybrid", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/qwen2", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/mistral", DType::kAuto, Quantization::k4Bit},
+    Variant{"models/phi3", DType::kAuto, Quantization::k8Bit},
 };
 
 class Drafts : public testing::TestWithParam<std::tuple<int, float>> {
@@ -202,7 +215,8 @@ TEST_P(DraftHead, DraftsFromTheCommonTokensAndTheSequencesOwn) {
   EXPECT_GT(std::ranges::min(right), 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(DenseAndMoe, DraftHead, testing::Values("models/qwen-mtp", "models/qwen-moe-mtp"));
+INSTANTIATE_TEST_SUITE_P(DenseAndMoe, DraftHead,
+                         testing::Values("models/qwen-mtp", "models/qwen-moe-mtp", "models/qwen4-mtp"));
 
 }  // namespace
 }  // namespace braid::test

@@ -30,7 +30,7 @@ struct Variant {
 // Empty unless the fixture can see.
 inline std::optional<StoredTower> open_tower_of(const Variant& variant, int hidden_size) {
   const std::filesystem::path path = fixture(variant.model);
-  if (path.stem() != "qwen-vision") return std::nullopt;
+  if (!path.stem().string().ends_with("-vision")) return std::nullopt;
   TowerFiles files = is_directory(path) ? open_tower(path, Config::read(path / "config.json")).value()
                                         : open_mmproj(fixture("gguf/qwen-vision.mmproj.gguf"));
   TowerSettings settings = describe_vision(files.tower, files.processor, hidden_size, variant.dtype).tower;
@@ -145,6 +145,8 @@ class Runner {
                           .samples = is_last,
                           .draft_count = drafts,
                           .head_drafts = piece.head_drafts});
+    for (int back = 0; back < std::min(kEarlierTokens, slot.done); ++back)
+      plan.spans.back().earlier_tokens[back] = slot.tokens[slot.done - 1 - back];
     plan.tokens.insert(plan.tokens.end(), slot.tokens.begin() + slot.done, slot.tokens.begin() + end);
     plan.tokens.insert(plan.tokens.end(), piece.drafts.begin(), piece.drafts.end());
     std::int64_t first = 0;

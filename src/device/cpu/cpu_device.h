@@ -32,11 +32,16 @@ class CpuDevice : public Device {
   void finish() override {}
 
   void embed(const Matrix& embedding, float gain, std::span<const TokenId> tokens, Rows output) override;
+  void look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) override;
   void gather(Rows input, std::span<const int> indices, Rows output) override;
+  void pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) override;
   void clear(Rows rows) override;
   void scale(Rows rows, float factor) override;
+  void scale_by(Rows rows, const Vector& factor) override;
   void add(Rows terms, float gain, Rows gates, Rows sums) override;
   void gate(Activation activation, Rows values, Rows gates, Rows output) override;
+  void mix_streams(Rows gates, Rows streams, Rows output) override;
+  void match_streams(Rows keys, Rows queries, float gain, Rows output) override;
   void normalize(const RmsNorm& norm, int parts, Rows input, Rows output) override;
   void layer_norm(const LayerNorm& norm, Rows input, Rows output) override;
   void write_angles(const RopeTable& rope, std::span<const Position> positions, Rows output) override;
@@ -45,9 +50,12 @@ class CpuDevice : public Device {
                     Rows output) override;
 
   void multiply(Rows input, const RmsNorm* norm, std::span<const Product> products, Operation operation) override;
+  void multiply_heads(std::span<const Linear> heads, Parts input, Parts output) override;
 
   void store_keys(const KeyValueCache& cache, const Heads& keys, Rows values) override;
   void attend(const KeyValueCache& cache, const PagedQueries& queries) override;
+  void store_index(const GroupIndex& index, const StatePlace& state, const Heads& keys) override;
+  void choose_groups(const GroupIndex& index, const StatePlace& state, const Heads& queries, Rows chosen) override;
   std::uint64_t bytes_of(const DenseCache& cache) const override;
   void store_dense(const DenseCache& cache, int first_token, Rows all_three, Rows angles) override;
   void attend_dense(const DenseCache& cache, int first_token, Rows output) override;
@@ -57,7 +65,7 @@ class CpuDevice : public Device {
   void scan(const ScanRun& run) override;
   void shift(Rows rows, const StatePlace& state) override;
 
-  void route(const Routing& routing, const Vector* choice_biases, Rows logits, Choices choices) override;
+  void route(const Routing& routing, RouterVectors vectors, Rows logits, Choices choices) override;
   void mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,
                    Rows sums) override;
 

@@ -1,8 +1,12 @@
 // Causal attention of a step's queries over their sequences' pages.
 #include <algorithm>
+#include <array>
+#include <limits>
 
 #include "device/cpu/cpu_device.h"
+#include "device/cpu/kernels/sets/vector_math.h"
 #include "device/cpu/pages.h"
+#include "device/cpu/tile_copies.h"
 
 namespace braid::cpu {
 namespace {
@@ -16,6 +20,14 @@ constexpr std::size_t kPartialFloats = 8 << 20;
 
 int block_rows(const AttentionShape& shape) { return std::max(1, kBlockQueries / shape.group()); }
 int block_queries(const AttentionShape& shape) { return block_rows(shape) * shape.group(); }
+
+// A key that is also a value must be finite, or it would spoil rows that do not see it. So its start alone says that it
+// was not.
+void mark_damage(std::span<float> key) {
+  if (std::ranges::all_of(key, [](float value) { return std::isfinite(value); })) return;
+  std::ranges::fill(key, 0.0F);
+  key.front() = std::numeric_limits<float>::quiet_NaN();
+}
 
 // Lives for one call. It takes its scratch when it is made.
 class PagedAttention {
@@ -31,7 +43,10 @@ class PagedAttention {
         runs_(workspace.take<RowRun>(given.output.count)),
         blocks_(workspace.take<Block>(runs_.size() * shape_.kv_heads)),
         tasks_(workspace.take<Task>(blocks_.size() + kMaxSplitTasks)),
-        partials_(workspace.take<float>(kPartialFloats)) {}
+        partials_(workspace.take<float>(kPartialFloats)),
+        copies_(given.chosen.groups || shape_.keys_are_values
+                    ? workspace.take_rows(workspace.threads(), 2 * kSegmentTokens * shape_.head_size)
+                    : Rows()) {}
 
   void run() const;
 
@@ -66,8 +81,17 @@ class PagedAttention {
   void prepare_queries() const;
   void count_work() const;
   void attend_segment(const Block& block, int segment, int thread, float* results) const;
+  bool sees_all(int index) const;
+  std::span<const int> chosen_tokens(int row, int index, int segment, std::span<int> room) const;
+  void attend_chosen(kernels::AttentionSegment work, std::span<const int> tokens, int thread) const;
+  template <class Use>
+  void with_copies(int thread, const Use& use) const {
+    float* const room = row_of(copies_, thread);
+    shape_.cache_type == ElementType::kFloat16 ? use(TileCopies<std::uint16_t>(room, shape_.head_size))
+                                               : use(TileCopies<float>(room, shape_.head_size));
+  }
   void fold(const Block& block, int segment, const float* results, float* totals) const;
-  void finish(const Block& block, const float* totals) const;
+  void finish(const Block& block, float* totals) const;
 
   Workspace& workspace_;
   const KeyValueCache& cache_;
@@ -80,6 +104,7 @@ class PagedAttention {
   std::span<Block> blocks_;
   std::span<Task> tasks_;
   std::span<float> partials_;
+  Rows copies_;  // for each thread
 };
 
 // The earliest token that the one at this cache index sees.
@@ -207,11 +232,69 @@ void PagedAttention::attend_segment(const Block& block, int segment, int thread,
     work.value_tiles[index] =
         tile_of(workspace_, shape_, cache_.values, *run.span, segment * kSegmentTiles + index, block.kv_head);
   }
+  if (shape_.keys_are_values) with_copies(thread, [&](const auto& copies) { copies.make_values(work); });
+  if (!sees_all(run.first_index() + run.rows - 1)) {
+    std::array<int, kSegmentTokens> room;
+    work.rows = group;
+    for (int row = rows.begin; row < rows.end; ++row) {
+      attend_chosen(work, chosen_tokens(run.first_row + row, run.first_index() + row, segment, room), thread);
+      work.queries += group * shape_.head_size;
+      work.results += group * work.result_stride;
+    }
+    return;
+  }
   const int next_tile = (segment + 1) * kSegmentTiles, tiles = divide_up(run.first_index() + run.rows, kTileTokens);
   for (int index = 0; index < std::min(kSegmentTiles, tiles - next_tile); ++index) {
     work.next_key_tiles[index] = tile_of(workspace_, shape_, cache_.keys, *run.span, next_tile + index, block.kv_head);
   }
   cache_kernels(workspace_.kernels(), shape_.cache_type).attend(work);
+}
+
+bool PagedAttention::sees_all(int index) const {
+  const ChosenGroups& chosen = given_.chosen;
+  return !chosen.groups || (index + 1 - first_seen(index)) / chosen.group_tokens <= chosen.groups.width;
+}
+
+// Those of the segment that the row at this cache index sees, counted from the segment's start.
+std::span<const int> PagedAttention::chosen_tokens(int row, int index, int segment, std::span<int> room) const {
+  const int start = segment * kSegmentTokens, first = first_seen(index), size = given_.chosen.group_tokens;
+  std::size_t count = 0;
+  const auto add = [&](int begin, int end) {
+    for (int token = std::max(begin - start, 0); token < std::min(end - start, kSegmentTokens); ++token)
+      room[count++] = token;
+  };
+  if (sees_all(index)) {
+    add(first, index + 1);
+    return room.first(count);
+  }
+  const std::span<const float> groups(row_of(given_.chosen.groups, row), given_.chosen.groups.width);
+  const auto start_of = [&](float group) { return first + static_cast<int>(group) * size; };
+  for (auto next = std::ranges::upper_bound(groups, start - size, {}, start_of);
+       next != groups.end() && start_of(*next) < start + kSegmentTokens; ++next)
+    add(start_of(*next), start_of(*next) + size);
+  add(index + 1 - (index + 1 - first) % size, index + 1);
+  return room.first(count);
+}
+
+// The kernel reads only those tokens, and the result has the bits that masking the others would give.
+void PagedAttention::attend_chosen(kernels::AttentionSegment work, std::span<const int> tokens, int thread) const {
+  if (!tokens.empty()) {
+    with_copies(thread, [&](const auto& copies) { copies.keep(tokens, work); });
+    std::ranges::fill(bounds_.subspan(2 * thread * block_queries(shape_), work.rows), std::ssize(tokens));
+    work.passed = nullptr;
+    cache_kernels(workspace_.kernels(), shape_.cache_type).attend(work);
+  }
+  for (int query = 0; query < work.rows; ++query) {
+    float* const result = work.results + query * work.result_stride;
+    if (tokens.empty()) {
+      std::fill_n(result, work.head_size, 0.0F);
+      result[work.head_size + kernels::kMaximumSlot] = std::numeric_limits<float>::lowest();
+    }
+    std::array<float, kernels::kPartialSums> partials{};
+    const float* weight = work.scores + query * kSegmentTokens;
+    for (const int token : tokens) partials[token % partials.size()] += *weight++;
+    result[work.head_size + kernels::kSumSlot] = workspace_.kernels().rows.sum(partials.data(), partials.size());
+  }
 }
 
 // A row's totals start as the result of the first segment that it sees.
@@ -230,13 +313,18 @@ void PagedAttention::fold(const Block& block, int segment, const float* results,
   }
 }
 
-void PagedAttention::finish(const Block& block, const float* totals) const {
+void PagedAttention::finish(const Block& block, float* totals) const {
   const kernels::RowKernels& kernels = workspace_.kernels().rows;
   const int size = shape_.head_size, group = shape_.group();
   for (int query = 0; query < block.run.rows * group; ++query) {
     const int row = block.run.first_row + query / group, head = block.kv_head * group + query % group;
     float* const output = row_of(given_.output, row) + head * size;
-    finish_result(kernels, totals + query * result_stride(size), size, output);
+    float* const total = totals + query * result_stride(size);
+    if (given_.sinks != nullptr) {
+      total[size + kernels::kSumSlot] +=
+          kernels.activated(Activation::kExp, floats_of(*given_.sinks)[head] - total[size + kernels::kMaximumSlot]);
+    }
+    finish_result(kernels, total, size, output);
     if (given_.gate == AttentionGate::kEachValue) {
       kernels.gate(Activation::kSigmoid, output, row_of(given_.queries.rows, row) + head * query_width() + size, size,
                    output);
@@ -252,23 +340,26 @@ void PagedAttention::finish(const Block& block, const float* totals) const {
 // No task crosses a tile, since the first token of one clears it.
 void CpuDevice::store_keys(const KeyValueCache& cache, const Heads& keys, Rows values) {
   const Scratch::Scope scope(scratch());
-  const std::span<RowRun> room = workspace_.take<RowRun>(values.count);
-  if (workspace_.only_counts()) return;
+  const std::span<RowRun> room = workspace_.take<RowRun>(keys.rows.count);
   const AttentionShape& shape = cache.shape;
+  const Rows spare_tiles = take_rows(workspace_.threads(), shape.keys_are_values ? kTileTokens * shape.head_size : 0);
+  if (workspace_.only_counts()) return;
   const std::span<const RowRun> runs = cut_spans(workspace_.spans(), kTileTokens, room);
-  workspace_.for_each(
-      Operation::kAttention, static_cast<int>(runs.size()) * shape.kv_heads, [&](int task, int /*thread*/) {
-        const RowRun& run = runs[task / shape.kv_heads];
-        const int head = task % shape.kv_heads, offset = head * shape.head_size, tile = run.first_index() / kTileTokens;
-        std::byte* const key_tile = tile_of(workspace_, shape, cache.keys, *run.span, tile, head);
-        std::byte* const value_tile = tile_of(workspace_, shape, cache.values, *run.span, tile, head);
-        for (int done = 0; done < run.rows; ++done) {
-          const int row = run.first_row + done;
-          cache_kernels(workspace_.kernels(), shape.cache_type)
-              .store(position_head(workspace_, keys, row, offset), row_of(values, row) + offset, shape.head_size,
-                     (run.first_index() + done) % kTileTokens, key_tile, value_tile);
-        }
-      });
+  workspace_.for_each(Operation::kAttention, static_cast<int>(runs.size()) * shape.kv_heads, [&](int task, int thread) {
+    const RowRun& run = runs[task / shape.kv_heads];
+    const int head = task % shape.kv_heads, offset = head * shape.head_size, tile = run.first_index() / kTileTokens;
+    std::byte* const key_tile = tile_of(workspace_, shape, cache.keys, *run.span, tile, head);
+    void* const value_tile = shape.keys_are_values ? static_cast<void*>(row_of(spare_tiles, thread))
+                                                   : tile_of(workspace_, shape, cache.values, *run.span, tile, head);
+    for (int done = 0; done < run.rows; ++done) {
+      const int row = run.first_row + done;
+      float* const key = position_head(workspace_, keys, row, offset);
+      if (shape.keys_are_values) mark_damage({key, key + shape.head_size});
+      cache_kernels(workspace_.kernels(), shape.cache_type)
+          .store(key, shape.keys_are_values ? key : row_of(values, row) + offset, shape.head_size,
+                 (run.first_index() + done) % kTileTokens, key_tile, value_tile);
+    }
+  });
 }
 
 void CpuDevice::attend(const KeyValueCache& cache, const PagedQueries& queries) {

@@ -36,7 +36,7 @@ inline std::byte* tile_of(const Workspace& workspace, const AttentionShape& shap
                           const Span& span, int index, int kv_head) {
   const StateGroup& group = workspace.tables().layout->groups[state.group];
   const int page_tiles = group.tokens_per_page / kTileTokens;
-  const int page = index / page_tiles - static_cast<int>(group.first_page(span.cache_index));
+  const int page = index / page_tiles - static_cast<int>(group.first_page(span.listed_index()));
   const std::size_t tile_bytes = element_bytes(shape.cache_type) * kTileTokens * shape.head_size;
   return workspace.block(span, state, page) + state.page_offset_bytes +
          (index % page_tiles * shape.kv_heads + kv_head) * tile_bytes;

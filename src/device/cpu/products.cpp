@@ -60,6 +60,16 @@ void multiply_panel(const kernels::KernelSet& kernels, const Linear& linear, int
   }
 }
 
+// For one row of a panel. It may overwrite the gates.
+void apply_gate(const kernels::RowKernels& kernels, const Product& product, const float* values, float* gates,
+                float* output) {
+  const GateLimits limits = product.limits;
+  if (!limits) return kernels.gate(product.activation, values, gates, kPanelOutputs, output);
+  for (int i = 0; i < kPanelOutputs; ++i) gates[i] = limits.bound_input(gates[i]);
+  kernels.activate(product.activation, gates, kPanelOutputs);
+  for (int i = 0; i < kPanelOutputs; ++i) output[i] = limits.bound_value(values[i]) * limits.bound_gate(gates[i]);
+}
+
 void run_task(const kernels::KernelSet& kernels, const FedProduct& product, int task) {
   const Cut cut(product);
   const std::int64_t block = task / cut.block_tasks, all_rows = product.output.count;
@@ -80,8 +90,7 @@ void run_task(const kernels::KernelSet& kernels, const FedProduct& product, int 
     multiply_panel(kernels, *product.gate, panel, input, gates[0], kPanelOutputs, false);
     multiply_panel(kernels, *product.linear, panel, input, values[0], kPanelOutputs, false);
     for (int row = 0; row < rows; ++row)
-      kernels.rows.gate(product.activation, values[row], gates[row], kPanelOutputs,
-                        output + row * product.output.stride);
+      apply_gate(kernels.rows, product, values[row], gates[row], output + row * product.output.stride);
   }
 }
 

@@ -82,7 +82,23 @@ void set_length(const kernels::RowKernels& kernels, const float* values, int siz
 // For each thread, a row with room for a chunk of one head.
 struct Chunks {
   Rows queries, keys, values;
+  Rows decays, decayed_keys;  // if it decays by channel
 };
+
+void find_channel_decays(const kernels::RowKernels& kernels, const DeltaRuleRun& run, const Stretch& stretch, int size,
+                         float* decays) {
+  const int first = stretch.piece * size, count = stretch.rows * size;
+  for (int token = 0; token < stretch.rows; ++token) {
+    std::copy_n(row_of(run.intervals, stretch.first_row + token) + first, size, decays + token * size);
+    kernels.blend(decays + token * size, 1, floats_of(run.decay.biases) + first, 1, size);
+  }
+  const float rate = floats_of(run.decay.rates)[stretch.piece];
+  const bool is_bounded = run.least_log_decay != 0;
+  if (is_bounded) kernels.scale(decays, std::abs(rate), nullptr, count, decays);
+  kernels.activate(is_bounded ? Activation::kSigmoid : Activation::kSoftplus, decays, count);
+  kernels.scale(decays, is_bounded ? run.least_log_decay : rate, nullptr, count, decays);
+  kernels.activate(Activation::kExp, decays, count);
+}
 
 void advance_delta_head(const Workspace& workspace, const DeltaRuleRun& run, const Stretch& stretch,
                         const Chunks& chunks) {
@@ -103,15 +119,27 @@ void advance_delta_head(const Workspace& workspace, const DeltaRuleRun& run, con
     betas[token] = row_of(run.strengths, row)[head];
   }
   kernels.rows.activate(Activation::kSigmoid, betas, stretch.rows);
-  find_intervals(kernels.rows, run.decay, run.intervals, stretch, decays);
-  find_decays(kernels.rows, run.decay, stretch, decays, decays);
+  if (run.strength_gain != 1) kernels.rows.scale(betas, run.strength_gain, nullptr, stretch.rows, betas);
+  kernels::DeltaRun work{stretch.state, key_size, value_size, stretch.rows, queries, keys, decays, betas, values};
+  if (run.decays_by_channel) {
+    float* const row_decays = row_of(chunks.decays, stretch.thread);
+    float* const decayed_keys = row_of(chunks.decayed_keys, stretch.thread);
+    find_channel_decays(kernels.rows, run, stretch, key_size, row_decays);
+    kernels.rows.gate(Activation::kNone, keys, row_decays, stretch.rows * key_size, decayed_keys);
+    std::fill_n(decays, stretch.rows, 1.0F);
+    work.row_decays = row_decays;
+    work.decayed_keys = decayed_keys;
+  } else {
+    find_intervals(kernels.rows, run.decay, run.intervals, stretch, decays);
+    find_decays(kernels.rows, run.decay, stretch, decays, decays);
+  }
 
-  kernels.delta.advance({stretch.state, key_size, value_size, stretch.rows, queries, keys, decays, betas, values});
+  kernels.delta.advance(work);
   for (int token = 0; run.gates && token < stretch.rows; ++token) {
     float* const output = values + token * value_size;
     float* const gate = row_of(run.gates, stretch.first_row + token) + head * value_size;
     workspace.normalize(run.norm, output, output);
-    kernels.rows.gate(Activation::kSilu, output, gate, value_size, gate);
+    kernels.rows.gate(run.activation, output, gate, value_size, gate);
   }
 }
 
@@ -121,21 +149,23 @@ void CpuDevice::convolve(const ConvolutionRun& run) {
   const Scratch::Scope scope(scratch());
   const int channels = run.values.width, taps = static_cast<int>(run.weights.shape.back());
   BRAID_CHECK(!run.gates || run.gates.stride == run.values.stride);
-  carry(workspace_, Operation::kConvolution, run.state, std::int64_t{channels} * (taps - 1),
-        kPieceChannels * (taps - 1), run.values.count, [&](const Stretch& stretch) {
-          const int first = stretch.piece * kPieceChannels;
-          workspace_.kernels().conv.convolve(
-              {.values = row_of(run.values, stretch.first_row) + first,
-               .value_stride = run.values.stride,
-               .tokens = stretch.rows,
-               .channels = std::min(kPieceChannels, channels - first),
-               .weights = floats_of(run.weights) + first,
-               .weight_stride = channels,
-               .taps = taps,
-               .history = stretch.state,
-               .biases = run.biases != nullptr ? floats_of(*run.biases) + first : nullptr,
-               .gates = run.gates ? row_of(run.gates, stretch.first_row) + first : nullptr});
-        });
+  const int history = (taps - 1) * run.dilation;
+  carry(
+      workspace_, Operation::kConvolution, run.state, std::int64_t{channels} * history, kPieceChannels * history,
+      run.values.count, [&](const Stretch& stretch) {
+        const int first = stretch.piece * kPieceChannels;
+        workspace_.kernels().conv.convolve({.values = row_of(run.values, stretch.first_row) + first,
+                                            .value_stride = run.values.stride,
+                                            .tokens = stretch.rows,
+                                            .channels = std::min(kPieceChannels, channels - first),
+                                            .weights = floats_of(run.weights) + first,
+                                            .weight_stride = channels,
+                                            .taps = taps,
+                                            .history = stretch.state,
+                                            .biases = run.biases != nullptr ? floats_of(*run.biases) + first : nullptr,
+                                            .gates = run.gates ? row_of(run.gates, stretch.first_row) + first : nullptr,
+                                            .dilation = run.dilation});
+      });
 }
 
 void CpuDevice::delta_rule(const DeltaRuleRun& run) {
@@ -143,7 +173,9 @@ void CpuDevice::delta_rule(const DeltaRuleRun& run) {
   const int key_size = run.keys.width / run.key_heads, value_size = run.values.width / run.strengths.width;
   const std::int64_t cells = std::int64_t{key_size} * run.values.width;
   const auto take_chunks = [&](int size) { return take_rows(workspace_.threads(), kChunkTokens * size); };
-  const Chunks chunks{take_chunks(key_size), take_chunks(key_size), take_chunks(value_size)};
+  const int channels = run.decays_by_channel ? key_size : 0;
+  const Chunks chunks{take_chunks(key_size), take_chunks(key_size), take_chunks(value_size), take_chunks(channels),
+                      take_chunks(channels)};
   count_cells(workspace_, Operation::kDeltaRule, cells, 4);
   carry(workspace_, Operation::kDeltaRule, run.state, cells, key_size * value_size, kChunkTokens,
         [&](const Stretch& stretch) { advance_delta_head(workspace_, run, stretch, chunks); });

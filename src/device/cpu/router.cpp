@@ -68,15 +68,20 @@ void choose_by_score(const kernels::RowKernels& kernels, const Routing& routing,
 
 }  // namespace
 
-void CpuDevice::route(const Routing& routing, const Vector* choice_biases, Rows logits, Choices choices) {
+void CpuDevice::route(const Routing& routing, RouterVectors vectors, Rows logits, Choices choices) {
   BRAID_CHECK(!routing.sigmoid || routing.sigmoid->groups <= kMaxExpertGroups);
   workspace_.for_each_row(Operation::kRouting, logits.count, [&](int row) {
     float* const scores = row_of(logits, row);
     const Ranking chosen{row_of(choices.experts, row), row_of(choices.weights, row), routing.chosen_count};
-    if (!routing.sigmoid) return choose_by_softmax(workspace_.kernels(), routing, scores, chosen);
-    workspace_.kernels().rows.activate(Activation::kSigmoid, scores, routing.expert_count);
-    choose_by_score(workspace_.kernels().rows, routing, scores,
-                    choice_biases != nullptr ? floats_of(*choice_biases) : nullptr, chosen);
+    if (routing.sigmoid) {
+      workspace_.kernels().rows.activate(Activation::kSigmoid, scores, routing.expert_count);
+      choose_by_score(workspace_.kernels().rows, routing, scores,
+                      vectors.choice_biases != nullptr ? floats_of(*vectors.choice_biases) : nullptr, chosen);
+    } else {
+      choose_by_softmax(workspace_.kernels(), routing, scores, chosen);
+    }
+    for (int rank = 0; vectors.gains != nullptr && rank < chosen.size; ++rank)
+      chosen.keys[rank] *= floats_of(*vectors.gains)[chosen.at(rank)];
   });
 }
 

@@ -17,9 +17,23 @@ void CpuDevice::embed(const Matrix& embedding, float gain, std::span<const Token
   });
 }
 
+void CpuDevice::look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) {
+  if (workspace_.only_counts()) return;
+  const std::size_t share = indices.size() / output.count;
+  workspace_.for_each_row(Operation::kOther, output.count,
+                          [&](int row) { table.read(indices.subspan(row * share, share), part, row_of(output, row)); });
+  table.check_unchanged();
+}
+
 void CpuDevice::gather(Rows input, std::span<const int> indices, Rows output) {
   workspace_.for_each_row(Operation::kOther, output.count, [&](int row) {
     std::copy_n(row_of(input, indices.empty() ? row : indices[row]), output.width, row_of(output, row));
+  });
+}
+
+void CpuDevice::pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) {
+  workspace_.for_each_row(Operation::kOther, output.count, [&](int row) {
+    for (std::size_t i = 0; i < sources.size(); ++i) row_of(output, row)[targets[i]] = row_of(input, row)[sources[i]];
   });
 }
 
@@ -34,11 +48,17 @@ void CpuDevice::scale(Rows rows, float factor) {
   });
 }
 
+void CpuDevice::scale_by(Rows rows, const Vector& factor) {
+  if (!workspace_.only_counts()) scale(rows, *floats_of(factor));
+}
+
 void CpuDevice::add(Rows terms, float gain, Rows gates, Rows sums) {
   const kernels::RowKernels& kernels = workspace_.kernels().rows;
   workspace_.for_each_row(Operation::kInputs, sums.count, [&](int row) {
-    const float factor = gates ? kernels.activated(Activation::kSigmoid, *row_of(gates, row)) : gain;
-    kernels.blend(row_of(sums, row), 1, row_of(terms, row), factor, sums.width);
+    for (int part = 0; part < sums.width / terms.width; ++part) {
+      const float factor = gates ? gain * kernels.activated(Activation::kSigmoid, row_of(gates, row)[part]) : gain;
+      kernels.blend(row_of(sums, row) + part * terms.width, 1, row_of(terms, row), factor, terms.width);
+    }
   });
 }
 
@@ -49,11 +69,37 @@ void CpuDevice::gate(Activation activation, Rows values, Rows gates, Rows output
   });
 }
 
+void CpuDevice::mix_streams(Rows gates, Rows streams, Rows output) {
+  const kernels::RowKernels& kernels = workspace_.kernels().rows;
+  const int size = output.width, parts = streams.width / size;
+  const float share = 1 / static_cast<float>(parts);
+  workspace_.for_each_row(Operation::kInputs, output.count, [&](int row) {
+    float* const terms = row_of(gates, row);
+    kernels.gate(Activation::kSigmoid, row_of(streams, row), terms, streams.width, terms);
+    kernels.scale(terms, share, nullptr, size, row_of(output, row));
+    for (int part = 1; part < parts; ++part) kernels.blend(row_of(output, row), 1, terms + part * size, share, size);
+  });
+}
+
+void CpuDevice::match_streams(Rows keys, Rows queries, float gain, Rows output) {
+  const kernels::RowKernels& kernels = workspace_.kernels().rows;
+  const int size = keys.width / output.width;
+  workspace_.for_each_row(Operation::kInputs, output.count, [&](int row) {
+    float* const terms = row_of(keys, row);
+    kernels.gate(Activation::kNone, terms, row_of(queries, row), keys.width, terms);
+    for (int part = 0; part < output.width; ++part) {
+      const float match = kernels.sum(terms + part * size, size) * gain;
+      const float root = std::sqrt(std::max(std::abs(match), 1e-6F));
+      row_of(output, row)[part] = match > 0 ? root : match < 0 ? -root : match;
+    }
+  });
+}
+
 void CpuDevice::normalize(const RmsNorm& norm, int parts, Rows input, Rows output) {
   const int size = input.width / parts;
   workspace_.for_each_row(Operation::kInputs, input.count, [&](int row) {
     for (int first = 0; first < input.width; first += size)
-      workspace_.normalize(norm, row_of(input, row) + first, first, size, row_of(output, row) + first);
+      workspace_.normalize(norm, row_of(input, row) + first, first % norm.size(), size, row_of(output, row) + first);
   });
 }
 

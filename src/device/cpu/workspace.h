@@ -85,11 +85,12 @@ class Workspace {
     return block(tables_.plan->blocks_of(owner, state.group)[index]);
   }
 
-  // Normalises `count` values on their own, with the norm's weights from `first` on. `output` may be `values`.
+  // Normalises `count` values on their own, with any weights of the norm from `first` on. `output` may be `values`.
   void normalize(const RmsNorm& norm, const float* values, int first, int count, float* output) const {
     const float mean_square = kernels_.rows.sum_of_squares(values, count) / static_cast<float>(count);
-    kernels_.rows.scale(values, norm.gain / std::sqrt(mean_square + norm.epsilon), floats_of(norm.weights) + first,
-                        count, output);
+    const float* const weights = floats_of(norm.weights);
+    kernels_.rows.scale(values, norm.gain / std::sqrt(mean_square + norm.epsilon),
+                        weights != nullptr ? weights + first : nullptr, count, output);
   }
   void normalize(const RmsNorm& norm, const float* values, float* output) const {
     normalize(norm, values, 0, norm.size(), output);

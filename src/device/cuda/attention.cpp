@@ -14,7 +14,7 @@ HeadRows head_rows(const Heads& heads, int count) {
 
 void launch_stores(Stream& stream, const Pages& pages, const Heads& keys, Rows values) {
   stream.launch(Operation::kAttention, StoreKeys{{}, pages, head_rows(keys, pages.kv_heads), view_of(values)},
-                {values.count, pages.kv_heads}, StoreKeys::kThreads, sizeof(float) * pages.head_size);
+                {keys.rows.count, pages.kv_heads}, StoreKeys::kThreads, sizeof(float) * pages.head_size);
 }
 
 template <int kQueries>
@@ -90,7 +90,11 @@ void CudaDevice::attend(const KeyValueCache& cache, const PagedQueries& queries)
                            .output = view_of(queries.output),
                            .group = shape.group(),
                            .first_token = shape.skips_first_token ? 1 : 0,
-                           .score_gain = queries.score_gain};
+                           .score_gain = queries.score_gain,
+                           .sinks = on_card(queries.sinks),
+                           .chosen = view_of(queries.chosen.groups),
+                           .chosen_count = queries.chosen.groups.width,
+                           .group_tokens = queries.chosen.group_tokens};
   if (queries.gate == AttentionGate::kEachValue) {
     given.gates = view_of(queries.queries.rows.columns(shape.head_size, 0));
     given.head_gates = given.queries.head_width;
@@ -103,6 +107,29 @@ void CudaDevice::attend(const KeyValueCache& cache, const PagedQueries& queries)
   launch_attention(given, known != query_plans_.end()
                               ? *known
                               : query_plans_.emplace_back(stream_, card_, tuning_, shape, step_.spans, 0));
+}
+
+IndexArguments CudaDevice::index_of(const GroupIndex& index, const StatePlace& state, const Heads& heads) {
+  return {pages_of({index.page_shape(), state, state}), head_rows(heads, heads.rows.width / index.key_size),
+          index.group_tokens, index.skips_first_token ? 1 : 0};
+}
+
+void CudaDevice::store_index(const GroupIndex& index, const StatePlace& state, const Heads& keys) {
+  stream_.launch(Operation::kAttention, StoreIndex{index_of(index, state, keys)}, {keys.rows.count},
+                 StoreIndex::kThreads, sizeof(float) * index.key_size);
+}
+
+void CudaDevice::choose_groups(const GroupIndex& index, const StatePlace& state, const Heads& queries, Rows chosen) {
+  const ChooseGroups given{
+      index_of(index, state, queries), {}, view_of(chosen), queries.rows.width / index.key_size, chosen.width};
+  const std::int64_t shared_bytes = given.shared_floats() * std::int64_t{sizeof(float)};
+  if (shared_bytes > card_.shared_bytes) {
+    fail(ErrorKind::kInvalidArgument,
+         "an index of {} heads that picks {} groups is too large for the card; use --device cpu", given.heads,
+         chosen.width);
+  }
+  stream_.launch(Operation::kAttention, given, {chosen.count}, threads_for(chosen.width, ChooseGroups::kThreads),
+                 shared_bytes);
 }
 
 std::uint64_t CudaDevice::bytes_of(const DenseCache& cache) const {

@@ -73,7 +73,7 @@ const Tables& CudaDevice::tables() {
     std::fill_n(row_spans.begin() + span.first_row, span.token_count, static_cast<int>(spans.size()));
     spans.push_back({span.first_row, span.token_count, span.certain_count(), span.cache_index,
                      span.source == StateSource::kZero ? 1 : 0, span.first_list, span.first_snapshot,
-                     span.snapshot_count});
+                     span.snapshot_count, span.listed_index()});
   }
   for (const StepPlan::BlockList& list : step_.plan->lists) lists.push_back(list.first);
   static_assert(sizeof(Snapshot) == sizeof(SnapshotEntry) && sizeof(BlockId) == sizeof(int));

@@ -47,11 +47,16 @@ class CudaDevice final : public Device {
   void finish() override;
 
   void embed(const Matrix& embedding, float gain, std::span<const TokenId> tokens, Rows output) override;
+  void look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) override;
   void gather(Rows input, std::span<const int> indices, Rows output) override;
+  void pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) override;
   void clear(Rows rows) override;
   void scale(Rows rows, float factor) override;
+  void scale_by(Rows rows, const Vector& factor) override;
   void add(Rows terms, float gain, Rows gates, Rows sums) override;
   void gate(Activation activation, Rows values, Rows gates, Rows output) override;
+  void mix_streams(Rows gates, Rows streams, Rows output) override;
+  void match_streams(Rows keys, Rows queries, float gain, Rows output) override;
   void normalize(const RmsNorm& norm, int parts, Rows input, Rows output) override;
   void layer_norm(const LayerNorm& norm, Rows input, Rows output) override;
   void write_angles(const RopeTable& rope, std::span<const Position> positions, Rows output) override;
@@ -60,9 +65,12 @@ class CudaDevice final : public Device {
                     Rows output) override;
 
   void multiply(Rows input, const RmsNorm* norm, std::span<const Product> products, Operation operation) override;
+  void multiply_heads(std::span<const Linear> heads, Parts input, Parts output) override;
 
   void store_keys(const KeyValueCache& cache, const Heads& keys, Rows values) override;
   void attend(const KeyValueCache& cache, const PagedQueries& queries) override;
+  void store_index(const GroupIndex& index, const StatePlace& state, const Heads& keys) override;
+  void choose_groups(const GroupIndex& index, const StatePlace& state, const Heads& queries, Rows chosen) override;
   std::uint64_t bytes_of(const DenseCache& cache) const override;
   void store_dense(const DenseCache& cache, int first_token, Rows all_three, Rows angles) override;
   void attend_dense(const DenseCache& cache, int first_token, Rows output) override;
@@ -72,7 +80,7 @@ class CudaDevice final : public Device {
   void scan(const ScanRun& run) override;
   void shift(Rows rows, const StatePlace& state) override;
 
-  void route(const Routing& routing, const Vector* choice_biases, Rows logits, Choices choices) override;
+  void route(const Routing& routing, RouterVectors vectors, Rows logits, Choices choices) override;
   void mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,
                    Rows sums) override;
 
@@ -109,9 +117,11 @@ class CudaDevice final : public Device {
   void multiply_few(Jobs jobs, Rows input, const RmsNorm* norm, Rows chosen, Operation operation);
   template <class Shape>
   bool multiply_tiles(TileArguments given, int experts, Operation operation);
+  ExpertRows choose_every_head(int heads, int tokens, bool is_few);
   int early_bytes(std::int64_t panels) const;
 
   Pages pages_of(const KeyValueCache& cache);
+  IndexArguments index_of(const GroupIndex& index, const StatePlace& state, const Heads& heads);
   void launch_attention(AttentionArguments given, const QueryPlan& plan);
   void launch_convolution(Operation operation, Convolve given);
   template <class Arguments>

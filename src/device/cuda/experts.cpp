@@ -1,5 +1,6 @@
 // Runs each token through its experts. A few choices each read their own expert. Many are sorted by expert first.
 #include <algorithm>
+#include <numeric>
 
 #include "device/cpu/packing.h"
 #include "device/cuda/cuda_device.h"
@@ -20,7 +21,7 @@ bool are_alike(std::span<const MlpWeights> experts) {
 
 }  // namespace
 
-void CudaDevice::route(const Routing& routing, const Vector* choice_biases, Rows logits, Choices choices) {
+void CudaDevice::route(const Routing& routing, RouterVectors vectors, Rows logits, Choices choices) {
   if (routing.expert_count > kMostExperts) {
     fail(ErrorKind::kInvalidArgument, "a layer has {} experts, and a GPU takes at most {}; use --device cpu",
          routing.expert_count, kMostExperts);
@@ -31,16 +32,17 @@ void CudaDevice::route(const Routing& routing, const Vector* choice_biases, Rows
                        view_of(logits),
                        view_of(choices.experts),
                        view_of(choices.weights),
-                       routing.sigmoid ? on_card(choice_biases) : nullptr,
+                       routing.sigmoid ? on_card(vectors.choice_biases) : nullptr,
                        routing.expert_count,
                        routing.chosen_count,
                        sigmoid.groups,
                        sigmoid.chosen_groups,
                        sigmoid.epsilon,
                        sigmoid.gain,
-                       routing.normalizes ? 1 : 0},
+                       routing.normalizes ? 1 : 0,
+                       on_card(vectors.gains)},
                  {logits.count}, threads_for(routing.expert_count, Route::kThreads),
-                 3 * sizeof(float) * routing.expert_count);
+                 sizeof(float) * (3 * routing.expert_count + routing.chosen_count));
 }
 
 void CudaDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,
@@ -85,6 +87,55 @@ void CudaDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, co
   launch_for_values(
       stream_, Operation::kRouting, sums.count,
       AddRows{{}, view_of(sums), view_of(results), view_of(choices.weights), {}, nullptr, chosen, 1, sums.width});
+}
+
+// A head is an expert that every token chooses.
+void CudaDevice::multiply_heads(std::span<const Linear> heads, Parts input, Parts output) {
+  const Scratch::Scope scope(scratch());
+  const Matrix &first = heads.front().matrix, &second = heads[heads.size() > 1 ? 1 : 0].matrix;
+  const int count = static_cast<int>(heads.size()), tokens = input.rows.count;
+  const Rows inputs = take_rows(tokens * count, first.inputs), results = take_rows(tokens * count, first.outputs);
+  const auto as_parts = [&](Rows rows) {
+    const int step = static_cast<int>(rows.stride);
+    return Parts{{rows.data, tokens, count * step, count * rows.stride}, step};
+  };
+  const auto copy = [&](const Parts& from, const Parts& to, int width) {
+    launch_for_values(stream_, Operation::kInputs, tokens,
+                      Gather{.output = view_of(to.rows),
+                             .input = view_of(from.rows),
+                             .width = width,
+                             .input_step = from.step,
+                             .output_step = to.step},
+                      count);
+  };
+  copy(input, as_parts(inputs), first.inputs);
+  if (first.stays_on_host) {
+    host_.multiply_heads(heads, as_parts(inputs), as_parts(results));
+  } else {
+    Jobs jobs{.all = {job_for({&heads.front(), results}, count)},
+              .expert_bytes = static_cast<std::int64_t>(second.card_data - first.card_data),
+              .input_choices = 1,
+              .rows = 1,
+              .width = first.inputs};
+    const bool is_few = tokens == 1 && takes_few(jobs);
+    jobs.rows = is_few ? 1 : inputs.count;
+    run_jobs(jobs, inputs, nullptr, choose_every_head(count, tokens, is_few), Operation::kProducts);
+  }
+  copy(as_parts(results), output, first.outputs);
+}
+
+CudaDevice::ExpertRows CudaDevice::choose_every_head(int heads, int tokens, bool is_few) {
+  if (is_few) {
+    std::vector<float> all(heads);
+    std::iota(all.begin(), all.end(), 0.0F);
+    return {.chosen = {cpu::address_of(stream_.put(all)), 1, heads, heads}};
+  }
+  std::vector<int> starts{0}, choices;
+  for (int head = 0; head < heads; ++head) {
+    for (int token = 0; token < tokens; ++token) choices.push_back(token * heads + head);
+    starts.push_back(static_cast<int>(choices.size()));
+  }
+  return {.count = heads, .starts = stream_.put(starts), .choices = stream_.put(choices)};
 }
 
 }  // namespace braid::cuda

@@ -53,6 +53,11 @@ void HostShare::multiply(Rows input, const RmsNorm* norm, std::span<const Produc
   run(travellers, [&](Device& device) { device.multiply(input, norm, moved, operation); });
 }
 
+void HostShare::multiply_heads(std::span<const Linear> heads, Parts input, Parts output) {
+  const std::array<Traveller, 2> travellers{{{&input.rows, true, false}, {&output.rows, false, true}}};
+  run(travellers, [&](Device& device) { device.multiply_heads(heads, input, output); });
+}
+
 void HostShare::mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,
                             Rows sums) {
   const std::array<Traveller, 4> travellers{

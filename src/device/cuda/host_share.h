@@ -20,6 +20,8 @@ class HostShare {
 
   void embed(const Matrix& embedding, float gain, std::span<const TokenId> tokens, Rows output);
   void multiply(Rows input, const RmsNorm* norm, std::span<const Product> products, Operation operation);
+  // Both have whole rows.
+  void multiply_heads(std::span<const Linear> heads, Parts input, Parts output);
   void mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices, Rows sums);
 
  private:

@@ -84,7 +84,8 @@ Job CudaDevice::job_for(const Product& product, int copies) {
           .bands = stream_.put(product.bands),
           .panels = product.bands.empty() ? cpu::panels_of(first) : static_cast<int>(product.bands.size()),
           .activation = product.activation,
-          .accumulates = product.accumulate ? 1 : 0};
+          .accumulates = product.accumulate ? 1 : 0,
+          .limits = product.limits};
 }
 
 // For each of so many panels, of which a gate doubles the bytes.

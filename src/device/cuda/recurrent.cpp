@@ -11,8 +11,7 @@ constexpr int kConvolutionTokens = 120, kChunkTokens = 16;
 
 // What a DeltaRuleRun and a ScanRun have in common.
 template <class Run>
-Recurrence recurrence_of(const Run& run, const FixedState& state, int key_heads, bool heads_cycle) {
-  const int heads = run.intervals.width;
+Recurrence recurrence_of(const Run& run, const FixedState& state, int heads, int key_heads, bool heads_cycle) {
   return {.state = state,
           .queries = view_of(run.queries),
           .keys = view_of(run.keys),
@@ -44,7 +43,7 @@ int CudaDevice::longest_span() const {
 
 void CudaDevice::launch_convolution(Operation operation, Convolve given) {
   const int tokens = std::min(longest_span(), kConvolutionTokens);
-  given.ring_tokens = static_cast<int>(std::bit_ceil<unsigned>(given.taps - 1 + tokens));
+  given.ring_tokens = static_cast<int>(std::bit_ceil<unsigned>(given.history() + tokens));
   stream_.launch(operation, given, {divide_up(given.channels, kLanes), static_cast<int>(step_.spans.size())},
                  std::min(tokens * kLanes, Convolve::kThreads), sizeof(float) * kLanes * given.ring_tokens);
 }
@@ -58,7 +57,9 @@ void CudaDevice::convolve(const ConvolutionRun& run) {
                                                on_card(run.biases),
                                                run.values.width,
                                                kPieceChannels,
-                                               static_cast<int>(run.weights.shape.back())});
+                                               static_cast<int>(run.weights.shape.back()),
+                                               0,
+                                               run.dilation});
 }
 
 void CudaDevice::shift(Rows rows, const StatePlace& state) {
@@ -66,13 +67,14 @@ void CudaDevice::shift(Rows rows, const StatePlace& state) {
                                          .values = view_of(rows),
                                          .channels = rows.width,
                                          .piece_channels = rows.width,
-                                         .taps = 2});
+                                         .taps = 2,
+                                         .dilation = 1});
 }
 
 template <class Arguments>
 void CudaDevice::launch_recurrence(Operation operation, Arguments given, int heads) {
   const int threads = threads_for(given.value_size, Arguments::kThreads);
-  const int token_bytes = 2 * sizeof(float) * token_floats(threads);
+  const int token_bytes = 2 * sizeof(float) * token_floats(threads, std::is_same_v<Arguments, DeltaRule<true>>);
   given.chunk_tokens = std::min({longest_span(), kChunkTokens, card_.shared_bytes / token_bytes});
   given.head_blocks = divide_up(given.value_size, threads);
   stream_.launch(operation, given, {heads * given.head_blocks, static_cast<int>(step_.spans.size())}, threads,
@@ -80,22 +82,24 @@ void CudaDevice::launch_recurrence(Operation operation, Arguments given, int hea
 }
 
 void CudaDevice::delta_rule(const DeltaRuleRun& run) {
-  const Recurrence recurrence = recurrence_of(run, fixed_state(run.state), run.key_heads, run.heads_cycle);
-  if (recurrence.key_size > kColumnCells || recurrence.value_size > DeltaRule::kThreads) {
+  const int heads = run.strengths.width;
+  const Recurrence recurrence = recurrence_of(run, fixed_state(run.state), heads, run.key_heads, run.heads_cycle);
+  if (recurrence.key_size > kColumnCells || recurrence.value_size > DeltaArguments::kThreads) {
     fail(ErrorKind::kInvalidArgument,
          "a recurrent head has {} keys and {} values, and a GPU takes at most {} and {}; use --device cpu",
-         recurrence.key_size, recurrence.value_size, kColumnCells, DeltaRule::kThreads);
+         recurrence.key_size, recurrence.value_size, kColumnCells, DeltaArguments::kThreads);
   }
   const float query_length = 1 / std::sqrt(static_cast<float>(recurrence.key_size));
-  launch_recurrence(
-      Operation::kDeltaRule,
-      DeltaRule{recurrence, {}, view_of(run.strengths), view_of(run.gates), norm_of(&run.norm), query_length},
-      run.intervals.width);
+  const DeltaArguments given{recurrence,         {},           view_of(run.strengths), view_of(run.gates),
+                             norm_of(&run.norm), query_length, run.strength_gain,      run.least_log_decay,
+                             run.activation};
+  run.decays_by_channel ? launch_recurrence(Operation::kDeltaRule, DeltaRule<true>{given}, heads)
+                        : launch_recurrence(Operation::kDeltaRule, DeltaRule<false>{given}, heads);
 }
 
 void CudaDevice::scan(const ScanRun& run) {
   const Scratch::Scope scope(scratch());
-  const Recurrence recurrence = recurrence_of(run, fixed_state(run.state), run.groups, false);
+  const Recurrence recurrence = recurrence_of(run, fixed_state(run.state), run.intervals.width, run.groups, false);
   const Rows carried = recurrence.key_size > kColumnCells ? take_rows(run.values.count, run.values.width) : Rows();
   launch_recurrence(
       Operation::kScan,

@@ -13,6 +13,24 @@ void CudaDevice::embed(const Matrix& embedding, float gain, std::span<const Toke
                     Embed{{}, view_of(output), panels, stream_.put(tokens), output.width});
 }
 
+// The host reads the rows, and they go over with the step's tables.
+void CudaDevice::look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) {
+  if (!runtime_) return;
+  std::vector<float> values(indices.size() * table.part_width());
+  table.read(indices, part, values.data());
+  table.check_unchanged();
+  gather({cpu::address_of(stream_.put(values)), output.count, output.width, output.width}, {}, output);
+}
+
+void CudaDevice::pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) {
+  launch_for_values(stream_, Operation::kOther, output.count,
+                    Gather{.output = view_of(output),
+                           .input = view_of(input),
+                           .width = std::ssize(sources),
+                           .source_columns = stream_.put(sources),
+                           .target_columns = stream_.put(targets)});
+}
+
 void CudaDevice::gather(Rows input, std::span<const int> indices, Rows output) {
   launch_for_values(stream_, Operation::kOther, output.count,
                     Gather{{}, view_of(output), view_of(input), stream_.put(indices), nullptr, output.width});
@@ -25,9 +43,15 @@ void CudaDevice::scale(Rows rows, float factor) {
                     Gate{{}, view_of(rows), {}, view_of(rows), Activation::kNone, factor, rows.width});
 }
 
+void CudaDevice::scale_by(Rows rows, const Vector& factor) {
+  launch_for_values(stream_, Operation::kInputs, rows.count,
+                    Gate{{}, view_of(rows), {}, view_of(rows), Activation::kNone, 1, rows.width, on_card(factor)});
+}
+
 void CudaDevice::add(Rows terms, float gain, Rows gates, Rows sums) {
   launch_for_values(stream_, Operation::kInputs, sums.count,
-                    AddRows{{}, view_of(sums), view_of(terms), {}, view_of(gates), nullptr, 1, gain, sums.width});
+                    AddRows{{}, view_of(sums), view_of(terms), {}, view_of(gates), nullptr, 1, gain, terms.width},
+                    sums.width / terms.width);
 }
 
 void CudaDevice::gate(Activation activation, Rows values, Rows gates, Rows output) {
@@ -35,9 +59,22 @@ void CudaDevice::gate(Activation activation, Rows values, Rows gates, Rows outpu
                     Gate{{}, view_of(output), view_of(values), view_of(gates), activation, 1, output.width});
 }
 
-void CudaDevice::normalize(const RmsNorm& norm, int parts, Rows input, Rows output) {
+void CudaDevice::mix_streams(Rows gates, Rows streams, Rows output) {
+  launch_for_values(
+      stream_, Operation::kInputs, output.count,
+      MixStreams{{}, view_of(output), view_of(gates), view_of(streams), output.width, streams.width / output.width});
+}
+
+void CudaDevice::match_streams(Rows keys, Rows queries, float gain, Rows output) {
   stream_.launch(Operation::kInputs,
-                 Normalize{{}, view_of(output), view_of(input), norm_of(&norm), nullptr, input.width / parts},
+                 MatchStreams{{}, view_of(output), view_of(keys), view_of(queries), keys.width / output.width, gain},
+                 {output.count, output.width});
+}
+
+void CudaDevice::normalize(const RmsNorm& norm, int parts, Rows input, Rows output) {
+  const int size = input.width / parts;
+  stream_.launch(Operation::kInputs,
+                 Normalize{{}, view_of(output), view_of(input), norm_of(&norm), nullptr, size, size % norm.size()},
                  {input.count, parts});
 }
 

@@ -19,11 +19,11 @@ inline Norm norm_of(const RmsNorm* norm) {
 // Whole warps, as few as cover `count`.
 inline int threads_for(int count, int most_threads) { return std::min(round_up(count, kLanes), most_threads); }
 
-// With a thread for each of `arguments.width` values of each row.
+// With a thread for each of `arguments.width` values of each part of each row.
 template <class Arguments>
-void launch_for_values(Stream& stream, Operation operation, int rows, const Arguments& arguments) {
+void launch_for_values(Stream& stream, Operation operation, int rows, const Arguments& arguments, int parts = 1) {
   const int width = static_cast<int>(arguments.width), threads = threads_for(width, Arguments::kThreads);
-  if (width > 0) stream.launch(operation, arguments, {rows, divide_up(width, threads)}, threads);
+  if (width > 0) stream.launch(operation, arguments, {rows, divide_up(width, threads), parts}, threads);
 }
 
 }  // namespace braid::cuda

@@ -25,10 +25,6 @@ void add_layers(Blueprint& build) {
   const auto type_of = [&](int index) {
     return (index + 1) % config.size_or("sliding_window_pattern", 6) == 0 ? kFullAttention : kSlidingAttention;
   };
-  const auto add_normalized = [&](Branch branch, const char* norm) {
-    branch.norm = build.norm(norm);
-    build.add(std::move(branch));
-  };
   for (const std::string& type : build.layer_types({kFullAttention, kSlidingAttention}, type_of)) {
     build.start_layer(type);
     const bool is_full = type == kFullAttention;
@@ -36,9 +32,10 @@ void add_layers(Blueprint& build) {
         build.rotary_attention({type, is_full ? "rope_theta" : "rope_local_base_freq", is_full});
     attention.head_norms = build.norms;
     attention.score_gain = 1 / std::sqrt(config.positive("query_pre_attn_scalar"));
-    add_normalized(build.make<Attention>(build.norm("input_layernorm"), "self_attn", attention),
-                   "post_attention_layernorm");
-    add_normalized(build.make<Mlp>(build.norm("pre_feedforward_layernorm"), "mlp", mlp), "post_feedforward_layernorm");
+    build.add_normalized(build.make<Attention>(build.norm("input_layernorm"), "self_attn", attention),
+                         "post_attention_layernorm");
+    build.add_normalized(build.make<Mlp>(build.norm("pre_feedforward_layernorm"), "mlp", mlp),
+                         "post_feedforward_layernorm");
   }
 }
 

@@ -10,7 +10,7 @@ void add_layers(Blueprint& build) {
   for (int index = 0; index < build.layer_count(); ++index) {
     build.start_layer(kFullAttention);
     build.add(build.make<Attention>(build.norm("input_layernorm"), "self_attn", build.rotary_attention()));
-    build.add(build.make<Mlp>(build.norm("post_attention_layernorm"), "mlp", mlp));
+    build.add_mlp(mlp);
   }
 }
 

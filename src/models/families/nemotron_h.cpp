@@ -29,19 +29,18 @@ std::vector<std::string> read_layer_types(const Blueprint& build) {
 
 Mamba::Settings read_mamba(const Blueprint& build) {
   const Config& config = build.config;
-  const auto either = [&](const char* older, const char* newer) { return config.has(older) ? older : newer; };
   build.require_silu("mamba_hidden_act");
   const int heads = config.size("mamba_num_heads", kMaxHeads);
   return {.hidden_size = build.hidden_size,
           .heads = heads,
           .head_size = config.size("mamba_head_dim", kMaxHeadSize),
-          .groups = build.divisor(either("mamba_n_groups", "n_groups"), heads),
+          .groups = build.divisor(build.either({"mamba_n_groups", "n_groups"}), heads),
           .state_size = config.size("ssm_state_size", kMaxHeadSize),
-          .taps = config.size(either("mamba_d_conv", "conv_kernel"), kMaxTaps),
-          .has_conv_bias = config.flag_or(either("mamba_conv_bias", "use_conv_bias"), true),
+          .taps = config.size(build.either({"mamba_d_conv", "conv_kernel"}), kMaxTaps),
+          .has_conv_bias = config.flag_or(build.either({"mamba_conv_bias", "use_conv_bias"}), true),
           .has_input_bias = config.flag_or("use_bias", false),
           .has_output_bias = config.flag_or("use_bias", false),
-          .interval_range = config.range(either("mamba_dt_limit", "time_step_limit"))};
+          .interval_range = config.range(build.either({"mamba_dt_limit", "time_step_limit"}))};
 }
 
 Mlp::Settings read_mlp(const Blueprint& build, const char* size_key) {

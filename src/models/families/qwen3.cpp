@@ -17,7 +17,7 @@ void add_layers(Blueprint& build) {
     if (!has_experts) config.size("head_dim");  // it cannot be derived
     attention.head_norms = build.norms;
     build.add(build.make<Attention>(build.norm("input_layernorm"), "self_attn", attention));
-    build.add(make_qwen_mlp(build, has_experts, false));
+    build.add(make_qwen_mlp(build, build.norm("post_attention_layernorm"), has_experts, false));
   }
 }
 

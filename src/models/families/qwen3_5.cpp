@@ -1,55 +1,32 @@
 // Qwen3-Next and Qwen3.5 to 3.8: each layer has Gated DeltaNet or gated attention, and then an MLP or experts.
-#include "layers/gated_delta.h"
 #include "models/qwen_parts.h"
 
 namespace braid::families::qwen3_5 {
 namespace {
 
-GatedDelta::Settings read_delta(const Blueprint& build) {
-  const Config& config = build.config;
-  const int value_heads = config.size("linear_num_value_heads", kMaxHeads);
-  return {.hidden_size = build.hidden_size,
-          .key_heads = build.divisor("linear_num_key_heads", value_heads),
-          .value_heads = value_heads,
-          .key_size = config.size("linear_key_head_dim", kMaxHeadSize),
-          .value_size = config.size("linear_value_head_dim", kMaxHeadSize),
-          .taps = config.size("linear_conv_kernel_dim", kMaxTaps),
-          .heads_cycle = config.flag_or("linear_value_heads_cycle", false)};
-}
-
-Attention::Settings read_attention(Blueprint& build) {
-  build.config.size("head_dim", kMaxHeadSize);  // it cannot be derived
-  Attention::Settings attention = build.rotary_attention({.layer_type = kFullAttention, .fraction = 0.25});
-  attention.gate = Attention::Gate::kEachValue;
-  attention.head_norms = build.norms;
-  return attention;
-}
-
 Branch make_mlp(const Blueprint& build) {
   const std::string& type = build.model.type;
-  return make_qwen_mlp(
-      build, type == "qwen3_next" ? build.config.count("num_experts") > 0 : type.starts_with("qwen3_5_moe"), true);
+  return make_qwen_mlp(build, build.norm("post_attention_layernorm"),
+                       type == "qwen3_next" ? build.config.count("num_experts") > 0 : type.starts_with("qwen3_5_moe"),
+                       true);
 }
 
 void add_layers(Blueprint& build) {
   build.require_silu("hidden_act");
-  const auto type_of = [&](int index) {
-    return (index + 1) % build.config.size_or("full_attention_interval", 4) == 0 ? kFullAttention : kLinearAttention;
-  };
-  for (const std::string& type : build.layer_types({kFullAttention, kLinearAttention}, type_of)) {
+  for (const std::string& type : read_qwen_layer_types(build)) {
     build.start_layer(type);
     const RmsNorm norm = build.norm("input_layernorm");
-    build.add(type == kFullAttention ? build.make<Attention>(norm, "self_attn", read_attention(build))
-                                     : build.make<GatedDelta>(norm, "linear_attn", read_delta(build)));
+    build.add(type == kFullAttention ? build.make<Attention>(norm, "self_attn", read_qwen_attention(build))
+                                     : build.make<GatedDelta>(norm, "linear_attn", read_qwen_delta(build)));
     build.add(make_mlp(build));
   }
 }
 
 DraftHead make_draft_head(Blueprint& build) {
   build.start_draft_layer();
-  Attention::Settings attention = read_attention(build);
+  Attention::Settings attention = read_qwen_attention(build);
   attention.shape.skips_first_token = true;
-  return {build.norms, build.hidden_size,
+  return {{{build.hidden_size, 1, 0, build.norms}},
           std::make_unique<Attention>(build.norm("input_layernorm"), build.in_layer("self_attn"), attention),
           make_mlp(build).sublayer};
 }

@@ -112,6 +112,28 @@ TEST_F(AwkwardShapes, Attention) {
   EXPECT_TRUE(try_dense_attention(rig, {2, 18, kHalves, 261}));
 }
 
+TEST_F(AwkwardShapes, LatentAttention) {
+  for (const ElementType type : {kHalves, kFloats})
+    EXPECT_TRUE(try_attention(rig, {3, 1, 25, type, 0, false, true}, AttentionGate::kEachHead, {258, 17}));
+  EXPECT_TRUE(try_attention(rig, {32, 1, 576, kHalves, 0, false, true}, AttentionGate::kNone, {2}));
+  for (const int rows : {1, 2, 19}) {
+    for (const WeightFormat format : {kBfloat16, kQ8_0, kQ6K})
+      EXPECT_TRUE(try_head_products(rig, 3, {format, {}, rows, 45, 70, rows == 2})) << rows;
+  }
+}
+
+// Few groups leave whole segments empty, and groups of one token take two rounds.
+TEST_F(AwkwardShapes, IndexedAttention) {
+  EXPECT_TRUE(try_indexed_attention(rig, {4, 2, 10, kHalves}, {40, 4, kHalves}, 9, {70, 3}));
+  EXPECT_TRUE(try_indexed_attention(rig, {1, 1, 8, kFloats}, {6, 1, kFloats}, 2, {530}));
+  tune(&cuda::Tuning::shared_segments, 0);
+  EXPECT_TRUE(try_indexed_attention(rig, {2, 1, 8, kFloats}, {7, 3, kFloats}, 1, {520}));
+}
+
+TEST_F(AwkwardShapes, Streams) {
+  for (const int width : {2, 45, 2048}) EXPECT_TRUE(try_streams(rig, 3, 4, width)) << width;
+}
+
 // With no room, each tile folds its own segments. With some, the first few share theirs.
 TEST_F(AwkwardShapes, AttentionAcrossSegments) {
   for (const int segments : {0, 150, 4096}) {
@@ -127,6 +149,8 @@ TEST_F(AwkwardShapes, RecurrentLayers) {
   for (const cuda::RecurrentShape& shape : {cuda::RecurrentShape{2, 4, 1, 1}, {1, 3, 96, 192}, {2, 2, 127, 250}}) {
     EXPECT_TRUE(try_delta_rule(rig, shape, {1, 37})) << shape.key_size;
     EXPECT_TRUE(try_delta_rule(rig, shape, {20})) << shape.key_size;
+    EXPECT_TRUE(try_channel_delta_rule(rig, shape, 0, {1, 19})) << shape.key_size;
+    EXPECT_TRUE(try_channel_delta_rule(rig, shape, -5, {3})) << shape.key_size;
     EXPECT_TRUE(try_scan(rig, shape, {1, 37})) << shape.key_size;
   }
   EXPECT_TRUE(try_scan(rig, {2, 4, 257, 64}, {35}));

@@ -35,6 +35,25 @@ bool try_rows(Rig& rig, int rows, int width) {
   });
 }
 
+bool try_streams(Rig& rig, int rows, int streams, int width) {
+  RmsNorm norm{{"", {width}}, 1e-6F};
+  Vector factor{"", {1}};
+  rig.load({{}, {&norm.weights, &factor}});
+  return rig.agree([&](Side& side) {
+    Device& device = side.device;
+    const Rows all = side.noise(rows, streams * width), one = side.noise(rows, width),
+               gates = side.noise(rows, streams);
+    device.normalize(norm, streams, all, all);
+    device.match_streams(side.noise(rows, all.width), all, 0.3F, gates);
+    device.add(one, 2, gates, all);
+    device.normalize(RmsNorm::bare(width, 1e-5F), streams, all, all);
+    device.mix_streams(side.noise(rows, all.width, 4), all, one);
+    device.scale_by(one, factor);
+    device.pick_columns(all, std::array{width, 0}, std::array{1, width - 1}, one);
+    for (const Rows& result : {all, one, gates}) side.note(result);
+  });
+}
+
 bool try_picture_rows(Rig& rig) {
   Vector table{"", {5, 24}};
   rig.load({{}, {&table}});
@@ -106,12 +125,30 @@ bool try_products(Rig& rig, const ProductTrial& trial) {
   });
 }
 
+bool try_head_products(Rig& rig, int heads, const ProductTrial& trial) {
+  std::vector<Linear> all(heads, {"", trial.outputs, trial.inputs});
+  WeightList list;
+  for (Linear& head : all) {
+    std::tie(head.matrix.format, head.matrix.stays_on_host) = std::pair(trial.format, trial.stays_on_host);
+    head.list_weights(list);
+  }
+  rig.load(list);
+  return rig.agree([&](Side& side) {
+    const Rows input = side.noise(trial.rows, heads * (trial.inputs + 1));
+    const Rows output = side.noise(trial.rows, heads * (trial.outputs + 3));
+    side.device.multiply_heads(all, {input, trial.inputs + 1},
+                               {output.columns(3, output.width - 3), trial.outputs + 3});
+    side.note(output);
+  });
+}
+
 bool try_experts(Rig& rig, const ExpertTrial& trial) {
   const Routing& routing = trial.routing;
   RmsNorm norm{{"", {trial.width}}, 1e-6F};
   Vector biases{"", {routing.expert_count}};
   const Linear up("", trial.inner_size, trial.width, true), down("", trial.width, trial.inner_size, true);
-  std::vector<MlpWeights> experts(routing.expert_count, {up, up, down, Activation::kSilu});
+  const GateLimits limits = routing.sigmoid ? GateLimits{0.9F, 0.5F, 0.7F, 0.25F} : GateLimits();
+  std::vector<MlpWeights> experts(routing.expert_count, {up, up, down, Activation::kSilu, limits});
   WeightList list{{}, {&norm.weights, &biases}};
   for (MlpWeights& expert : experts) expert.list_first_half(list);
   for (MlpWeights& expert : experts) expert.down.list_weights(list);
@@ -126,8 +163,10 @@ bool try_experts(Rig& rig, const ExpertTrial& trial) {
     // Coarse, so that there are ties.
     const Rows logits = side.upload(trial.rows, routing.expert_count,
                                     [&](int, int) { return static_cast<float>(side.random.below(64)) / 9; });
-    side.device.route(routing, routing.sigmoid && routing.sigmoid->has_choice_bias ? &biases : nullptr, logits,
-                      choices);
+    side.device.route(
+        routing,
+        {routing.sigmoid && routing.sigmoid->has_choice_bias ? &biases : nullptr, routing.sigmoid ? nullptr : &biases},
+        logits, choices);
     side.device.mix_experts(experts, hidden, &norm, choices, hidden);
     for (const Rows& rows : {choices.experts, choices.weights, hidden}) side.note(rows);
   });

@@ -18,13 +18,16 @@ class SelfCheck {
 
   KernelBits run() {
     expect(try_rows(rig_, 2, 45), "rows");
+    expect(try_streams(rig_, 1, 2, 35), "residual streams");
     expect(try_graph(rig_), "a graph");
     expect(try_picture_rows(rig_), "a picture's rows");
     expect(try_logits(rig_, 2, 700), "logits");
     check_products();
     check_attention();
+    expect(try_indexed_attention(rig_, {1, 1, 8}, {6, 2}, 1, {5}), "indexed attention");
     expect(try_convolution(rig_, 40, 4, {5}), "a convolution");
     expect(try_delta_rule(rig_, {1, 2, 20, 35}, {18}), "the delta rule");
+    expect(try_channel_delta_rule(rig_, {1, 1, 20, 35}, -5, {3}), "the delta rule by channel");
     expect(try_scan(rig_, {1, 2, 130, 35}, {18}), "a scan");
     expect(try_experts(rig_, {{4, 2}, WeightFormat::kQ4K, 1, 40, 33}), "a token's experts");
     const Routing by_groups{4, 2, true, Routing::Sigmoid{true, 2, 1, 0.01F, 2.5F}};

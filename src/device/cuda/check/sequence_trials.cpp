@@ -64,8 +64,11 @@ struct Columns {
   int taken = 0;
 };
 
-bool try_recurrence(Rig& rig, const RecurrentShape& shape, const Prompts& prompts, bool is_scan) {
-  Decay decay("", shape.heads);
+// With a least decay, even of 0, each channel has its own.
+bool try_recurrence(Rig& rig, const RecurrentShape& shape, const Prompts& prompts, bool is_scan,
+                    std::optional<float> least_log_decay = {}) {
+  const int channels = least_log_decay ? shape.key_size : 1;
+  Decay decay("", shape.heads, channels);
   RmsNorm norm{{"", {shape.value_size}}, 1e-6F};
   Vector skips{"", {shape.heads}};
   rig.load({{}, {&decay.rates, &decay.biases, &norm.weights, &skips}});
@@ -73,18 +76,19 @@ bool try_recurrence(Rig& rig, const RecurrentShape& shape, const Prompts& prompt
   const auto step = [&](Device& device, Rows inputs, std::span<const StatePlace> states) {
     Columns columns{inputs};
     const Rows queries = columns.take(key_width), keys = columns.take(key_width), values = columns.take(value_width);
-    const Rows gates = columns.take(value_width), intervals = columns.take(shape.heads);
+    const Rows gates = columns.take(value_width), intervals = columns.take(shape.heads * channels);
     if (is_scan) {
       device.scan({shape.key_heads, queries, keys, values, intervals, decay, {0.3F, 2}, skips, states[0]});
       return values;
     }
     const bool heads_cycle = prompts.size() % 2 == 0;
     device.delta_rule({shape.key_heads, heads_cycle, queries, keys, values, columns.take(shape.heads), intervals, decay,
-                       states[0], norm, gates});
+                       states[0], norm, gates, heads_cycle ? Activation::kSilu : Activation::kSigmoid,
+                       heads_cycle ? 1 : 1.5F, least_log_decay.has_value(), least_log_decay.value_or(0)});
     return gates;
   };
   return try_sequences(rig, {{.shape = {shape.heads, shape.key_size, shape.value_size}}},
-                       2 * (key_width + value_width + shape.heads), prompts, step);
+                       2 * (key_width + value_width) + shape.heads * (1 + channels), prompts, step);
 }
 
 }  // namespace
@@ -99,7 +103,7 @@ bool try_attention(Rig& rig, const AttentionShape& shape, AttentionGate gate, co
                                .window_tokens = shape.window_tokens};
   const auto step = [&](Device& device, Rows inputs, std::span<const StatePlace> states) {
     Columns columns{inputs};
-    const KeyValueCache cache{shape, states[0], states[1]};
+    const KeyValueCache cache{shape, states[0], states[shape.keys_are_values ? 0 : 1]};
     const Rows angles = columns.take(size / 4 * 2), keys = columns.take(key_width),
                gates = columns.take(shape.query_heads);
     const Rows queries = columns.take(gate == AttentionGate::kEachValue ? 2 * width : width);
@@ -109,6 +113,30 @@ bool try_attention(Rig& rig, const AttentionShape& shape, AttentionGate gate, co
     return output;
   };
   return try_sequences(rig, {state, state}, size + 2 * (width + key_width) + shape.query_heads, prompts, step);
+}
+
+bool try_indexed_attention(Rig& rig, const AttentionShape& shape, const GroupIndex& index, int chosen_groups,
+                           const Prompts& prompts) {
+  constexpr int kIndexHeads = 2;
+  const int width = shape.query_heads * shape.head_size, key_width = shape.kv_heads * shape.head_size;
+  RmsNorm norm{{"", {index.key_size}}, 1e-6F};
+  Vector sinks{"", {shape.query_heads}};
+  rig.load({{}, {&norm.weights, &sinks}});
+  const StateDeclaration state{"", shape.cache_type, Retention::kEveryToken, {key_width}};
+  const auto step = [&](Device& device, Rows inputs, std::span<const StatePlace> states) {
+    Columns columns{inputs};
+    const KeyValueCache cache{shape, states[0], states[1]};
+    const Rows angles = columns.take(4), keys = columns.take(key_width), values = columns.take(key_width);
+    const Rows chosen = device.take_rows(inputs.count, chosen_groups), output = device.take_rows(inputs.count, width);
+    device.store_keys(cache, {keys}, values);
+    device.store_index(index, states[2], {columns.take(index.key_size), &norm, angles});
+    device.choose_groups(index, states[2], {columns.take(kIndexHeads * index.key_size), &norm, angles}, chosen);
+    device.attend(
+        cache, {{columns.take(width)}, 0.1F, AttentionGate::kNone, {}, output, &sinks, {chosen, index.group_tokens}});
+    return output;
+  };
+  return try_sequences(rig, {state, state, {"", index.type, Retention::kEveryToken, {index.token_elements()}}},
+                       4 + 2 * key_width + (1 + kIndexHeads) * index.key_size + width, prompts, step);
 }
 
 bool try_dense_attention(Rig& rig, DenseCache cache) {
@@ -129,18 +157,24 @@ bool try_convolution(Rig& rig, int channels, int taps, const Prompts& prompts) {
   Vector weights{"", {channels, 1, taps}}, biases{"", {channels}};
   rig.load({{}, {&weights, &biases}});
   const StateDeclaration history{.shape = {channels, taps - 1}, .rows_per_piece = kPieceChannels};
+  const StateDeclaration dilated{.shape = {channels, 3 * (taps - 1)}, .rows_per_piece = kPieceChannels};
   const auto step = [&](Device& device, Rows inputs, std::span<const StatePlace> states) {
     const Rows first = inputs.columns(0, channels), second = inputs.columns(channels, channels);
     device.convolve({first, {}, weights, nullptr, states[0]});
     device.convolve({second, first, weights, &biases, states[1]});
     device.shift(first, states[2]);
+    device.convolve({second, {}, weights, nullptr, states[3], 3});
     return inputs;
   };
-  return try_sequences(rig, {history, history, {.shape = {1, channels}}}, 2 * channels, prompts, step);
+  return try_sequences(rig, {history, history, {.shape = {1, channels}}, dilated}, 2 * channels, prompts, step);
 }
 
 bool try_delta_rule(Rig& rig, const RecurrentShape& shape, const Prompts& prompts) {
   return try_recurrence(rig, shape, prompts, false);
+}
+
+bool try_channel_delta_rule(Rig& rig, const RecurrentShape& shape, float least_log_decay, const Prompts& prompts) {
+  return try_recurrence(rig, shape, prompts, false, least_log_decay);
 }
 
 bool try_scan(Rig& rig, const RecurrentShape& shape, const Prompts& prompts) {

@@ -9,6 +9,7 @@
 namespace braid::cuda {
 
 bool try_rows(Rig& rig, int rows, int width);
+bool try_streams(Rig& rig, int rows, int streams, int width);
 bool try_picture_rows(Rig& rig);
 // The same launches three times, with other tables: on their own, and then as a graph.
 bool try_graph(Rig& rig);
@@ -21,6 +22,9 @@ struct ProductTrial {
   bool stays_on_host = false;
 };
 bool try_products(Rig& rig, const ProductTrial& trial);
+
+// Only the first of its formats counts.
+bool try_head_products(Rig& rig, int heads, const ProductTrial& trial);
 
 struct ExpertTrial {
   Routing routing;
@@ -35,6 +39,9 @@ bool try_experts(Rig& rig, const ExpertTrial& trial);
 using Prompts = std::vector<int>;
 
 bool try_attention(Rig& rig, const AttentionShape& shape, AttentionGate gate, const Prompts& prompts);
+// With sinks, and only the best so many groups of the index.
+bool try_indexed_attention(Rig& rig, const AttentionShape& shape, const GroupIndex& index, int chosen_groups,
+                           const Prompts& prompts);
 bool try_dense_attention(Rig& rig, DenseCache cache);
 bool try_convolution(Rig& rig, int channels, int taps, const Prompts& prompts);
 
@@ -42,6 +49,7 @@ struct RecurrentShape {
   int key_heads = 0, heads = 0, key_size = 0, value_size = 0;
 };
 bool try_delta_rule(Rig& rig, const RecurrentShape& shape, const Prompts& prompts);
+bool try_channel_delta_rule(Rig& rig, const RecurrentShape& shape, float least_log_decay, const Prompts& prompts);
 bool try_scan(Rig& rig, const RecurrentShape& shape, const Prompts& prompts);
 
 }  // namespace braid::cuda

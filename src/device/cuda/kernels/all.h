@@ -4,6 +4,7 @@
 #include "device/cuda/kernels/attention.h"
 #include "device/cuda/kernels/experts.h"
 #include "device/cuda/kernels/few_rows.h"
+#include "device/cuda/kernels/group_index.h"
 #include "device/cuda/kernels/logits.h"
 #include "device/cuda/kernels/recurrent.h"
 #include "device/cuda/kernels/rows.h"

@@ -45,7 +45,7 @@ struct Panels {
   int format;  // a WeightFormat
 };
 
-// ---- Rows. Unless one says otherwise, a thread makes one value, and the grid is [row][columns].
+// ---- Rows. Unless one says otherwise, a thread makes one value, and the grid is [row][columns][part].
 
 struct Embed : Bounds<256> {
   static constexpr const char* kName = "embed";
@@ -61,18 +61,22 @@ struct Gather : Bounds<256> {
   const int* sources;  // both are null for rows in order
   const int* targets;
   std::int64_t width;
+  const int* source_columns;  // the same for columns
+  const int* target_columns;
+  std::int64_t input_step, output_step;  // from one part to the next
 };
 
-// output = (values, or 1) * activation(gates) * factor
+// output = (values, or 1) * activation(gates) * (the learned factor, or `factor`)
 struct Gate : Bounds<256> {
   static constexpr const char* kName = "gate";
   View output, values, gates;
   Activation activation;
   float factor;
   std::int64_t width;
+  const float* learned_factor;
 };
 
-// For each of a row's terms in turn: sums += term * (its weight, or the sigmoid of the row's gate, or `gain`)
+// For each of a row's terms in turn: sums += term * (its weight, or `gain` times any sigmoid of the part's gate)
 struct AddRows : Bounds<256> {
   static constexpr const char* kName = "add_rows";
   View sums, terms, weights, gates;
@@ -88,7 +92,22 @@ struct Normalize : Bounds<32> {
   View output, input;
   Norm norm;
   const float* bias;
-  std::int64_t size;
+  int size;
+  int weight_step;  // from one part's weights to the next
+};
+
+struct MixStreams : Bounds<256> {
+  static constexpr const char* kName = "mix_streams";
+  View output, gates, streams;
+  int width, parts;
+};
+
+// A warp for each part of each row.
+struct MatchStreams : Bounds<32> {
+  static constexpr const char* kName = "match_streams";
+  View output, keys, queries;
+  int size;
+  float gain;
 };
 
 struct WriteAngles : Bounds<256> {
@@ -153,6 +172,7 @@ struct Job {
   int end_block;
   Activation activation;
   int accumulates;
+  GateLimits limits;
 };
 
 struct Jobs {
@@ -203,6 +223,7 @@ using LargeTiles = MultiplyTiles<4, 4, 2>;
 struct SpanEntry {
   int first_row, token_count, certain_count, cache_index;
   int starts_empty, first_list, first_snapshot, snapshot_count;
+  int listed_index;
 };
 
 struct SnapshotEntry {
@@ -223,7 +244,7 @@ struct Tables {
 
 struct Pages {
   Tables tables;
-  std::int64_t keys_offset, values_offset;
+  std::int64_t keys_offset, values_offset;  // equal if the keys are the values
   int group;
   int page_tiles;
   int window_tokens;
@@ -246,6 +267,30 @@ struct StoreKeys : Bounds<32> {
   Pages pages;
   HeadRows keys;
   View values;
+};
+
+// Pages whose keys are those of groups of tokens.
+struct IndexArguments {
+  Pages pages;
+  HeadRows rows;
+  int group_tokens, first_token;
+};
+
+// A warp for each row.
+struct StoreIndex : IndexArguments, Bounds<32> {
+  static constexpr const char* kName = "store_index";
+};
+
+// A block for each row. It scores so many groups, drops all but the best so far, and goes on.
+struct ChooseGroups : IndexArguments, Bounds<512> {
+  static constexpr const char* kName = "choose_groups";
+  static constexpr int kRoundGroups = 512;
+  View chosen;
+  int heads, chosen_count;
+
+  constexpr int candidates() const { return chosen_count + kRoundGroups; }
+  // The queries, and five numbers for each candidate.
+  constexpr std::int64_t shared_floats() const { return std::int64_t{heads} * rows.head_width + 5 * candidates(); }
 };
 
 // Some queries of one span that share a key-value head. They count through a row's heads, and then its rows.
@@ -272,6 +317,9 @@ struct AttentionArguments {
   int first_token;   // that any query sees
   int dense_tokens;  // if it is not 0, each query sees so many, wherever it stands
   float score_gain;
+  const float* sinks;
+  View chosen;  // groups, if the queries see only some
+  int chosen_count, group_tokens;
 };
 
 // The grid is [task][kv head].
@@ -308,7 +356,10 @@ struct Convolve : Bounds<256> {
   const float* biases;
   int channels, piece_channels;
   int taps;
-  int ring_tokens;  // a power of two, and at least `taps`
+  int ring_tokens;  // a power of two, and more than the history
+  std::int64_t dilation;
+
+  constexpr int history() const { return (taps - 1) * static_cast<int>(dilation); }
 };
 
 // A thread holds so many cells of one column of a state in its registers.
@@ -327,11 +378,15 @@ struct Recurrence {
 };
 
 // A block for each head.
-struct DeltaRule : Recurrence, Bounds<256> {
-  static constexpr const char* kName = "delta_rule";
+struct DeltaArguments : Recurrence, Bounds<256> {
   View strengths, gates;
   Norm norm;
-  double query_length;
+  float query_length, strength_gain, least_log_decay;
+  Activation activation;  // SiLU or the sigmoid
+};
+template <bool kByChannel>
+struct DeltaRule : DeltaArguments {
+  static constexpr const char* kName = kByChannel ? "channel_delta_rule" : "delta_rule";
 };
 
 struct Scan : Recurrence, Bounds<128> {
@@ -353,6 +408,7 @@ struct Route : Bounds<256> {
   int chosen_groups;
   float epsilon, gain;
   std::int64_t normalizes;
+  const float* expert_gains;
 };
 
 // A block for each expert.
@@ -416,11 +472,11 @@ struct KernelList {
   }
 };
 
-using Kernels =
-    KernelList<Embed, Gather, Gate, AddRows, Normalize, WriteAngles, ReadPatches, PrepareInputs, MultiplyFew,
-               SmallTiles, MediumTiles, LargeTiles, StoreKeys, Attend<Half, 8>, Attend<Half, 16>, Attend<Half, 32>,
-               Attend<float, 8>, Attend<float, 16>, Attend<float, 32>, FoldSegments, Convolve, DeltaRule, Scan, Route,
-               SortChoices, FindMaxima, SummarizeLogits, BestInBands>;
+using Kernels = KernelList<Embed, Gather, Gate, AddRows, Normalize, MixStreams, MatchStreams, WriteAngles, ReadPatches,
+                           PrepareInputs, MultiplyFew, SmallTiles, MediumTiles, LargeTiles, StoreKeys, StoreIndex,
+                           ChooseGroups, Attend<Half, 8>, Attend<Half, 16>, Attend<Half, 32>, Attend<float, 8>,
+                           Attend<float, 16>, Attend<float, 32>, FoldSegments, Convolve, DeltaRule<false>,
+                           DeltaRule<true>, Scan, Route, SortChoices, FindMaxima, SummarizeLogits, BestInBands>;
 
 }  // namespace braid::cuda
 

@@ -37,8 +37,21 @@ class Query {
   }
   BRAID_INLINE float* output() const { return given_.output.row(row) + head * given_.pages.head_size; }
 
-  BRAID_INLINE float finish(int dimension, float total, float sum) const {
-    const float value = total * (1 / sum);
+  // Whether its index lets it see a token that it could otherwise.
+  BRAID_INLINE bool has_chosen(int token) const {
+    const int complete = (end_seen - first_seen) / given_.group_tokens,
+              group = (token - first_seen) / given_.group_tokens;
+    if (complete <= given_.chosen_count || group >= complete) return true;
+    const float* const groups = given_.chosen.row(row);
+    int low = 0;
+    for (int count = given_.chosen_count; count > 1; count -= count / 2)
+      low += load(groups + low + count / 2) <= static_cast<float>(group) ? count / 2 : 0;
+    return load(groups + low) == static_cast<float>(group);
+  }
+
+  BRAID_INLINE float finish(int dimension, float total, const QueryTotals& totals) const {
+    const float sink = given_.sinks != nullptr ? Math::exp(load(given_.sinks + head) - totals.maximum) : 0;
+    const float value = total * (1 / (totals.sum + sink));
     if (given_.gates.data == nullptr) return value;
     const float gate = load(given_.gates.row(row) + head * given_.head_gates + dimension * given_.value_gates);
     return value * activate(Activation::kSigmoid, gate);
@@ -157,11 +170,17 @@ class QueryBlock {
   BRAID_INLINE void weigh(int index) const {
     const Query own = query(index);
     if (!own.sees(segment_)) return;
-    const auto is_seen = [&](int token) {
-      return segment_ * kSegmentSize + token >= own.first_seen && segment_ * kSegmentSize + token < own.end_seen;
-    };
+    int seen = 0;  // a bit for each of the lane's tokens
+    BRAID_LOOP
+    for (int turn = 0; turn < kSegmentSize / kLanes; ++turn) {
+      const int token = segment_ * kSegmentSize + turn * kLanes + lane();
+      if (token >= own.first_seen && token < own.end_seen && (given_.chosen.data == nullptr || own.has_chosen(token)))
+        seen |= 1 << turn;
+    }
+    const auto is_seen = [&](int token) { return (seen >> token / kLanes & 1) != 0; };
     float* const row = scores(index);
-    float maximum = -infinity(), sum = 0;
+    // An index may leave a segment empty, and two such must fold without NaN.
+    float maximum = given_.chosen.data != nullptr ? -0x1.fffffep127F : -infinity(), sum = 0;
     BRAID_UNROLL
     for (int first = 0; first < kSegmentSize; first += kLanes) {
       if (is_seen(first + lane())) maximum = most(row[first + lane()], maximum);
@@ -186,16 +205,19 @@ class QueryBlock {
   // A token that no query sees may hold NaN, so it is read as zeros.
   BRAID_INLINE void fetch_values(int first_token, int first_dimension, std::byte* stage) const {
     const Element* const tile = as<Element>(tiles()[kTiles + first_token / kContextTile]);
+    const bool are_keys = given_.pages.keys_offset == given_.pages.values_offset;
     const auto for_places = [&](int step, const auto& copy) {
       for (int index = thread_index() * step; index < kLines * kSegmentSize; index += kThreads * step) {
         const int line = index / kSegmentSize, token = first_token + line;
         const int dimension = first_dimension + index % kSegmentSize;
         if (dimension >= size_) continue;
         copy(as<Element>(stage) + line * kLineElements + index % kSegmentSize,
-             tile + token % kContextTile * size_ + dimension, token >= begin_ && token < end_);
+             tile + (are_keys ? dimension * kContextTile + token % kContextTile
+                              : token % kContextTile * size_ + dimension),
+             token >= begin_ && token < end_);
       }
     };
-    if (size_ % kPieceElements != 0)
+    if (are_keys || size_ % kPieceElements != 0)
       return for_places(
           1, [](Element* into, const Element* from, bool is_read) { *into = is_read ? load(from) : Element{}; });
     for_places(kPieceElements, [](Element* into, const Element* from, bool is_read) {
@@ -233,7 +255,7 @@ class QueryBlock {
       if (is_shared || first_dimension + i >= size_) continue;
       const QueryTotals all = totals()[index];
       if (segment_ != own.first_segment()) values.at[i] = fused(load(output + i), all.kept, values.at[i] * all.added);
-      if (segment_ == own.last_segment()) values.at[i] = own.finish(first_dimension + i, values.at[i], all.sum);
+      if (segment_ == own.last_segment()) values.at[i] = own.finish(first_dimension + i, values.at[i], all);
     }
     BRAID_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -277,7 +299,7 @@ BRAID_INLINE void run(const FoldSegments& given) {
       totals = fold(totals, load(partial + size), load(partial + size + 1));
       total = fused(total, totals.kept, load(partial + dimension) * totals.added);
     }
-    store(query.output() + dimension, query.finish(dimension, total, totals.sum));
+    store(query.output() + dimension, query.finish(dimension, total, totals));
   }
 }
 

@@ -37,13 +37,14 @@ BRAID_INLINE void close_groups(const Route& given, float* keys, float* worths) {
   sync_block();
 }
 
-// Its shared memory has three floats for each expert.
+// Its shared memory has three floats for each expert, and one for each choice.
 BRAID_INLINE void run(const Route& given) {
   const int row = block_x(), count = given.expert_count;
   const bool is_softmax = given.groups == 0;
   float* const scores = as<float>(shared_memory());
   float* const keys = scores + count;
   float* const chosen = keys + count;
+  float* const gains = chosen + count;
   for (int expert = thread_index(); expert < count; expert += block_threads()) {
     const float logit = load(given.logits.row(row) + expert);
     scores[expert] = is_softmax ? logit : Math::sigmoid(logit);
@@ -55,6 +56,7 @@ BRAID_INLINE void run(const Route& given) {
     const int rank = rank_of(keys, count, expert);
     if (rank >= given.chosen_count) continue;
     chosen[rank] = scores[expert];
+    gains[rank] = given.expert_gains != nullptr ? load(given.expert_gains + expert) : 1;
     store(given.experts.row(row) + rank, static_cast<float>(expert));
   }
   sync_block();
@@ -67,8 +69,10 @@ BRAID_INLINE void run(const Route& given) {
     total += weight_of((sums_all ? scores : chosen)[i]);
   total = warp_sum(total);
   const float factor = given.gain / (given.normalizes != 0 ? total + given.epsilon : 1);
-  for (int rank = lane(); rank < given.chosen_count; rank += kLanes)
-    store(given.weights.row(row) + rank, is_softmax ? weight_of(chosen[rank]) / total : chosen[rank] * factor);
+  for (int rank = lane(); rank < given.chosen_count; rank += kLanes) {
+    const float weight = is_softmax ? weight_of(chosen[rank]) / total : chosen[rank] * factor;
+    store(given.weights.row(row) + rank, weight * gains[rank]);
+  }
 }
 
 // Each thread has a run of the choices. Its shared memory has two numbers for each thread.

@@ -53,8 +53,10 @@ struct PanelTask {
     } else {
       sum *= own.gain;
     }
-    if (is_gated && pass == 1) return sum * held;
-    return job.activation != Activation::kNone ? activate(job.activation, sum) : sum;
+    if (is_gated && pass == 1) return (job.limits ? job.limits.bound_value(sum) : sum) * held;
+    if (job.limits) sum = job.limits.bound_input(sum);
+    if (job.activation != Activation::kNone) sum = activate(job.activation, sum);
+    return job.limits ? job.limits.bound_gate(sum) : sum;
   }
 };
 

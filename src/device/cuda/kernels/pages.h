@@ -7,7 +7,7 @@ namespace braid::cuda {
 
 // `index` counts tiles from the sequence's start, also in a window.
 BRAID_INLINE std::byte* tile_of(const Pages& pages, const SpanEntry& span, bool of_values, int index, int kv_head) {
-  const int passed = pages.window_tokens > 0 ? most(span.cache_index + 1 - pages.window_tokens, 0) : 0;
+  const int passed = pages.window_tokens > 0 ? most(span.listed_index + 1 - pages.window_tokens, 0) : 0;
   const int page = index / pages.page_tiles - passed / kContextTile / pages.page_tiles;
   const std::int64_t tile_bytes = pages.element_bytes * kContextTile * pages.head_size;
   return block_of(pages.tables, span.first_list + pages.group, page) +
@@ -52,8 +52,13 @@ BRAID_INLINE void store_head(const StoreKeys& given) {
   float* const key = as<float>(shared_memory());
   position_head(given.keys, row, head, size, key);
 
+  const bool is_value_too = pages.keys_offset == pages.values_offset;
   int is_spoilt = 0;
   for (int i = lane(); i < size; i += kLanes) {
+    if (is_value_too) {
+      is_spoilt |= is_finite(key[i]) ? 0 : 1;
+      continue;
+    }
     Element stored;
     narrow(load(given.values.row(row) + head * size + i), stored);
     if (!is_finite(widen(stored))) {
@@ -65,7 +70,7 @@ BRAID_INLINE void store_head(const StoreKeys& given) {
   is_spoilt = warp_max(is_spoilt);
   for (int i = lane(); i < size; i += kLanes) {
     Element stored;
-    narrow(i == 0 && is_spoilt != 0 ? not_a_number() : key[i], stored);
+    narrow(is_spoilt == 0 ? key[i] : i == 0 ? not_a_number() : is_value_too ? 0 : key[i], stored);
     store(keys + i * kContextTile + slot, stored);
     for (int other = first_unwritten; other < kContextTile; ++other) store(keys + i * kContextTile + other, Element{});
   }

@@ -24,32 +24,63 @@ BRAID_INLINE void run(const Gather& given) {
   if (column >= given.width) return;
   const int source = given.sources != nullptr ? load(given.sources + row) : row;
   const int target = given.targets != nullptr ? load(given.targets + row) : row;
-  store(given.output.row(target) + column, given.input.data != nullptr ? load(given.input.row(source) + column) : 0.0F);
+  const auto column_in = [&](const int* columns, std::int64_t step) {
+    return block_z() * step + (columns != nullptr ? load(columns + column) : column);
+  };
+  store(given.output.row(target) + column_in(given.target_columns, given.output_step),
+        given.input.data != nullptr ? load(given.input.row(source) + column_in(given.source_columns, given.input_step))
+                                    : 0.0F);
 }
 
 BRAID_INLINE void run(const Gate& given) {
   const int row = block_x(), column = own_column();
   if (column >= given.width) return;
   const float value = given.values.data != nullptr ? load(given.values.row(row) + column) : 1;
+  const float factor = given.learned_factor != nullptr ? load(given.learned_factor) : given.factor;
   store(given.output.row(row) + column,
-        value * activate(given.activation, load(given.gates.row(row) + column)) * given.factor);
+        value * activate(given.activation, load(given.gates.row(row) + column)) * factor);
 }
 
 BRAID_INLINE void run(const AddRows& given) {
   const int row = block_x(), column = own_column();
   if (column >= given.width) return;
-  const float gain = given.gates.data != nullptr ? Math::sigmoid(load(given.gates.row(row))) : given.gain;
-  float sum = load(given.sums.row(row) + column);
+  const float gain =
+      given.gates.data != nullptr ? given.gain * Math::sigmoid(load(given.gates.row(row) + block_z())) : given.gain;
+  float* const place = given.sums.row(row) + block_z() * given.width + column;
+  float sum = load(place);
   for (int rank = 0; rank < given.row_terms; ++rank) {
     const int index = row * given.row_terms + rank;
     const float term = load(given.terms.row(given.indices != nullptr ? load(given.indices + index) : index) + column);
     sum += term * (given.weights.data != nullptr ? load(given.weights.row(row) + rank) : gain);
   }
-  store(given.sums.row(row) + column, sum);
+  store(place, sum);
+}
+
+BRAID_INLINE void run(const MixStreams& given) {
+  const int row = block_x(), column = own_column();
+  if (column >= given.width) return;
+  const auto term = [&](int part) {
+    const int at = part * given.width + column;
+    return load(given.streams.row(row) + at) * Math::sigmoid(load(given.gates.row(row) + at)) *
+           (1 / static_cast<float>(given.parts));
+  };
+  float sum = term(0);
+  for (int part = 1; part < given.parts; ++part) sum += term(part);
+  store(given.output.row(row) + column, sum);
+}
+
+BRAID_INLINE void run(const MatchStreams& given) {
+  const int row = block_x(), first = block_y() * given.size;
+  float partial = 0;
+  BRAID_UNROLL_BY(8)
+  for (int i = first + lane(); i < first + given.size; i += kLanes)
+    partial += load(given.keys.row(row) + i) * load(given.queries.row(row) + i);
+  const float match = warp_sum(partial) * given.gain, size = root(most(most(match, -match), 1e-6F));
+  if (lane() == 0) store(given.output.row(row) + block_y(), match > 0 ? size : match < 0 ? -size : match);
 }
 
 BRAID_INLINE void run(const Normalize& given) {
-  const int size = static_cast<int>(given.size), first = block_y() * size;
+  const int size = given.size, first = block_y() * size;
   const float* const input = given.input.row(block_x()) + first;
   float mean = 0;
   if (given.bias != nullptr) {
@@ -64,7 +95,9 @@ BRAID_INLINE void run(const Normalize& given) {
     BRAID_UNROLL
     for (int index = 0; index < kAhead; ++index) {
       const int i = start + index * kLanes;
-      values[index] = i < size ? centred(i) * factor * load(given.norm.weights + first + i) : 0;
+      values[index] = i < size ? centred(i) * factor : 0;
+      if (i < size && given.norm.weights != nullptr)
+        values[index] *= load(given.norm.weights + block_y() * given.weight_step + i);
       if (i < size && given.bias != nullptr) values[index] += load(given.bias + i);
     }
     BRAID_UNROLL

@@ -55,7 +55,10 @@ constexpr int attention_bytes(int queries, int head_size) {
 }
 
 // ---- delta_rule and scan: two stages of tokens. Each has a query, a key, two rows of columns and a few numbers.
+// With a decay for each channel, those and the decayed key follow.
 
-constexpr int token_floats(int threads) { return 2 * kColumnCells + 2 * threads + 4; }
+constexpr int token_floats(int threads, bool by_channel) {
+  return (by_channel ? 4 : 2) * kColumnCells + 2 * threads + 4;
+}
 
 }  // namespace braid::cuda

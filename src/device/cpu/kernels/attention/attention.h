@@ -38,7 +38,10 @@ struct CacheKernels {
   // kernel ever reads what an earlier owner left there. Halves are clamped to their largest finite value.
   // A value that is not finite becomes 0, and the start of its key NaN. So it reaches only the rows that see it.
   void (*store)(const float* key, const float* value, int head_size, int slot, void* key_tile, void* value_tile);
+  // It leaves each row's exp(score - maximum) in `scores`.
   void (*attend)(const AttentionSegment& segment);
+  // The sum of max(query . key, 0) over queries that lie side by side.
+  float (*score_group)(const void* key, const float* queries, int heads, int size);
 };
 
 struct AttentionKernels {

@@ -63,10 +63,23 @@ void attend(const AttentionSegment& segment) {
   for (int row = 0; row < segment.rows; ++row) attend_row<Element>(segment, row);
 }
 
+template <class Element>
+float score_group(const void* key, const float* queries, int heads, int size) {
+  float total = 0;
+  for (int head = 0; head < heads; ++head, queries += size) {
+    const float score = plain::sum_along(0, size, [&](float partial, int i) {
+      return plain::fused(queries[i], plain::widen(static_cast<const Element*>(key)[i]), partial);
+    });
+    total += score < 0 ? 0 : score;
+  }
+  return total;
+}
+
 }  // namespace
 
 const AttentionKernels& plain_attention_kernels() {
-  static constexpr AttentionKernels kKernels{{store<Half>, attend<Half>}, {store<float>, attend<float>}};
+  static constexpr AttentionKernels kKernels{{store<Half>, attend<Half>, score_group<Half>},
+                                             {store<float>, attend<float>, score_group<float>}};
   return kKernels;
 }
 

@@ -15,7 +15,9 @@ namespace braid::kernels {
 template <class Simd>
 class VectorAttention {
  public:
-  static AttentionKernels kernels() { return {{store<Half>, attend<Half>}, {store<float>, attend<float>}}; }
+  static AttentionKernels kernels() {
+    return {{store<Half>, attend<Half>, score_group<Half>}, {store<float>, attend<float>, score_group<float>}};
+  }
 
  private:
   using Floats = typename Simd::Floats;
@@ -42,6 +44,19 @@ class VectorAttention {
     });
     if (Simd::reduce(damage, [](Floats a, Floats b) { return a + b; }) != 0)
       Math::store(keys + slot, Simd::splat(__builtin_nanf("")), 1);
+  }
+
+  template <class Element>
+  [[gnu::flatten]] static float score_group(const void* key, const float* queries, int heads, int size) {
+    float total = 0;
+    for (int head = 0; head < heads; ++head, queries += size) {
+      const float score = Math::sum_along(0, size, [&](Floats partials, int at, int lanes) {
+        return Simd::fma(Math::load(queries + at, lanes), Math::load(static_cast<const Element*>(key) + at, lanes),
+                         partials);
+      });
+      total += score < 0 ? 0 : score;
+    }
+    return total;
   }
 
   static int passed(const AttentionSegment& segment, int row) {

@@ -14,9 +14,11 @@ struct ConvRun {
   const float* weights;  // [tap][channel]; the last tap multiplies the current token
   std::ptrdiff_t weight_stride;
   int taps;
-  float* history;  // [taps - 1][channels]: the inputs before the first token, oldest first; it is brought up to date
+  // [(taps - 1) * dilation][channels]: the inputs before the first token, oldest first. It is brought up to date.
+  float* history;
   const float* biases = nullptr;  // [channel], if it has any
   const float* gates = nullptr;   // laid out as `values`; if set, they multiply the outputs, which otherwise get SiLU
+  int dilation = 1;               // the tokens from one tap to the next
 };
 
 struct ConvKernels {

@@ -12,9 +12,9 @@ void convolve(const ConvRun& run) {
       float& value = run.values[token * run.value_stride + channel];
       const auto weight = [&](int tap) { return run.weights[tap * run.weight_stride + channel]; };
       float newer = value, sum = newer * weight(run.taps - 1);
-      for (int tap = run.taps - 2; tap >= 0; --tap) {
-        std::swap(newer, run.history[tap * run.channels + channel]);
-        sum = plain::fused(newer, weight(tap), sum);
+      for (int place = (run.taps - 1) * run.dilation - 1; place >= 0; --place) {
+        std::swap(newer, run.history[place * run.channels + channel]);
+        if (place % run.dilation == 0) sum = plain::fused(newer, weight(place / run.dilation), sum);
       }
       if (run.biases != nullptr) sum += run.biases[channel];
       value = run.gates != nullptr ? sum * run.gates[token * run.value_stride + channel] : plain::Math::silu(sum);

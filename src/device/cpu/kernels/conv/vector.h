@@ -17,14 +17,16 @@ class VectorConv {
 
   // A count of taps that the compiler knows lets it unroll them. These are the released models'.
   static void convolve(const ConvRun& run) {
-    if (run.taps == 3) return convolve_with(run, Constant<3>{});
-    if (run.taps == 4) return convolve_with(run, Constant<4>{});
-    if (run.taps == 7) return convolve_with(run, Constant<7>{});
-    convolve_with(run, run.taps);
+    if (run.dilation == 1) {
+      if (run.taps == 3) return convolve_with(run, Constant<3>{}, Constant<1>{});
+      if (run.taps == 4) return convolve_with(run, Constant<4>{}, Constant<1>{});
+      if (run.taps == 7) return convolve_with(run, Constant<7>{}, Constant<1>{});
+    }
+    convolve_with(run, run.taps, run.dilation);
   }
 
-  template <class Taps>
-  [[gnu::flatten]] static void convolve_with(const ConvRun run, Taps taps) {
+  template <class Taps, class Dilation>
+  [[gnu::flatten]] static void convolve_with(const ConvRun run, Taps taps, Dilation dilation) {
     constexpr int kTokensAhead = 4;  // rows are too far apart for the processor to foresee them
     float* values = run.values;
     for (int token = 0; token < run.tokens; ++token, values += run.value_stride) {
@@ -33,11 +35,13 @@ class VectorConv {
         Floats newer = Math::load(values + at, lanes);
         Floats sum = newer * Math::load(run.weights + (taps - 1) * run.weight_stride + at, lanes);
         for (int tap = taps - 2; tap >= 0; --tap) {
-          float* cell = run.history + tap * run.channels + at;
-          const Floats older = Math::load(cell, lanes);
-          sum = Simd::fma(older, Math::load(run.weights + tap * run.weight_stride + at, lanes), sum);
-          Math::store(cell, newer, lanes);
-          newer = older;
+          for (int place = dilation - 1; place >= 0; --place) {
+            float* cell = run.history + (tap * dilation + place) * run.channels + at;
+            const Floats older = Math::load(cell, lanes);
+            Math::store(cell, newer, lanes);
+            newer = older;
+          }
+          sum = Simd::fma(newer, Math::load(run.weights + tap * run.weight_stride + at, lanes), sum);
         }
         if (run.biases != nullptr) sum += Math::load(run.biases + at, lanes);
         sum =

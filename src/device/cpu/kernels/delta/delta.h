@@ -15,6 +15,10 @@ struct DeltaRun {
   const float* decays;   // [token]
   const float* betas;    // [token]
   float* values;         // [token][value_size]; the outputs replace them
+  // [token][key_size], if each row of the state decays by a factor of its own: those, and the keys times those.
+  // `decays` then holds ones.
+  const float* row_decays = nullptr;
+  const float* decayed_keys = nullptr;
 };
 
 struct DeltaKernels {

@@ -15,13 +15,16 @@ void advance(const DeltaRun& run) {
       const float* const key = run.keys + token * run.key_size;
       const float decay = run.decays[token];
       float& value = run.values[token * run.value_size + column];
+      const bool is_by_row = run.row_decays != nullptr;
+      const float* const asking = is_by_row ? run.decayed_keys + token * run.key_size : key;
       float prediction = 0;
-      for (int row = 0; row < run.key_size; ++row) prediction = fused(*state.cell(row, 0), key[row], prediction);
+      for (int row = 0; row < run.key_size; ++row) prediction = fused(*state.cell(row, 0), asking[row], prediction);
       const float correction = (value - decay * prediction) * run.betas[token];
       value = 0;
       for (int row = 0; row < run.key_size; ++row) {
         float& cell = *state.cell(row, 0);
-        cell = fused(key[row], correction, fused(cell, decay, kStateFloor));
+        const float kept = fused(cell, is_by_row ? run.row_decays[token * run.key_size + row] : decay, kStateFloor);
+        cell = fused(key[row], correction, kept);
         value = fused(cell, query[row], value);
       }
     }
