@@ -20,6 +20,8 @@ constexpr const char* kIndexName = "model.safetensors.index.json";
 constexpr std::array kFolderFiles{"config.json",
                                   "generation_config.json",
                                   "tokenizer.json",
+                                  "tiktoken.model",
+                                  "qwen.tiktoken",
                                   "tokenizer_config.json",
                                   "chat_template.jinja",
                                   "chat_template.json",

@@ -128,6 +128,10 @@ SubmissionId Engine::submit(Prompt prompt, const SamplingOptions& options, Outpu
   check(prompt.tokens, options);
   Request request = make_request(std::move(prompt), options, std::move(steering), parts_.defaults, context_tokens_);
   request.limits = make_token_limits(options, bad_words_, parts_.defaults.eos_tokens, parts_.vocab_size);
+  for (const auto& [token, bias] : parts_.defaults.logit_bias) {
+    if (token < parts_.vocab_size && !options.logit_bias.contains(token))
+      request.settings.logit_bias.emplace_back(token, bias);
+  }
   request.on_report = std::move(on_report);
   return loop_->submit(std::move(request), std::move(sink));
 }

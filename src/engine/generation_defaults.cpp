@@ -16,7 +16,10 @@ namespace braid {
 namespace {
 
 // A chat model ends its turn with one of these, though its files may name only the end of a document.
-constexpr std::array<std::string_view, 4> kTurnEnds{"<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>"};
+constexpr std::array<std::string_view, 10> kTurnEnds{"<|im_end|>",   "<|eot_id|>",       "<|eom_id|>", "<end_of_turn>",
+                                                     "<turn|>",      "<|tool_response>", "<|return|>", "<|call|>",
+                                                     "<|role_end|>", "<|end|>"};
+constexpr float kSuppressingBias = -100;
 
 int to_integer(std::string_view key, const Json& value, int low) {
   const double number = value.is_number() ? value.get<double>() : std::nan("");
@@ -47,13 +50,12 @@ SamplingOptions read_sampling(const Json& config, int vocab_size) {
   return sampling;
 }
 
-std::vector<TokenId> read_eos_tokens(const Json& config) {
-  constexpr std::string_view kKey = "eos_token_id";
-  const Json* value = find_member(config, kKey);
+std::vector<TokenId> read_token_list(const Json& config, std::string_view key) {
+  const Json* value = find_member(config, key);
   if (value == nullptr) return {};
-  if (!value->is_array()) return {to_integer(kKey, *value, 0)};
+  if (!value->is_array()) return {to_integer(key, *value, 0)};
   std::vector<TokenId> tokens;
-  for (const Json& token : *value) tokens.push_back(to_integer(kKey, token, 0));
+  for (const Json& token : *value) tokens.push_back(to_integer(key, token, 0));
   return tokens;
 }
 
@@ -103,7 +105,7 @@ std::string describe(const PublishedSampling& published) {
 }
 
 GenerationDefaults read_generation_config(const Json& config, int vocab_size) {
-  GenerationDefaults settings{read_sampling(config, vocab_size), read_eos_tokens(config)};
+  GenerationDefaults settings{read_sampling(config, vocab_size), read_token_list(config, "eos_token_id")};
   settings.temperature = settings.sampling.temperature.value_or(1);
   settings.states_sampling = read_flag(config, "do_sample").has_value() || !list_settings(settings.sampling).empty();
   if (read_flag(config, "do_sample") == false) settings.sampling.temperature = 0;
@@ -122,6 +124,8 @@ GenerationDefaults parse_generation_defaults(const Json& config, const std::stri
   try {
     defaults = read_generation_config(config, tokenizer.size());
     if (!read_flag(config, "do_sample")) defaults.sampling.temperature = 0;
+    for (const TokenId token : read_token_list(config, "suppress_tokens"))
+      defaults.logit_bias.emplace_back(token, kSuppressingBias);
   } catch (const Error& error) {
     fail(ErrorKind::kBadCheckpoint, "{}: {}", source, error.what());
   }
@@ -132,6 +136,8 @@ GenerationDefaults parse_generation_defaults(const Json& config, const std::stri
   for (const std::string_view text : kTurnEnds) {
     if (const std::optional<TokenId> token = tokenizer.find_special(text)) eos.push_back(*token);
   }
+  // Among channels, it ends only one message of the reply.
+  if (tokenizer.find_special("<|return|>")) std::erase(eos, tokenizer.find_special("<|end|>"));
   std::ranges::sort(eos);
   eos.erase(std::unique(eos.begin(), eos.end()), eos.end());
   return defaults;

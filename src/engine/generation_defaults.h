@@ -19,7 +19,8 @@ struct GenerationDefaults {
   std::vector<TokenId> eos_tokens;  // of the config, the generation config and the tokenizer together
   float temperature = 1;            // for a request that turns sampling on, and names none
   bool states_sampling = false;     // its files have `do_sample` or any setting that changes a draw
-  std::optional<PublishedSampling> published;  // for chats, if it does not
+  std::optional<PublishedSampling> published;         // for chats, if it does not
+  std::vector<std::pair<TokenId, float>> logit_bias;  // against its `suppress_tokens`
 
   // What fills in the settings that `options` leave out.
   SamplingOptions for_request(const SamplingOptions& options, PromptKind kind) const;

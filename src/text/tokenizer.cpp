@@ -11,6 +11,7 @@
 #include "base/utf8.h"
 #include "text/stream_decoder.h"
 #include "text/tokenizer/pipeline.h"
+#include "text/tokenizer/tiktoken_file.h"
 
 namespace braid {
 namespace {
@@ -70,15 +71,18 @@ class Encoder {
 }  // namespace
 
 Tokenizer Tokenizer::load(const std::filesystem::path& folder) {
-  const std::filesystem::path path = folder / "tokenizer.json", config_path = folder / "tokenizer_config.json";
-  const std::string json = read_text_file(path, kMaxFileBytes);
-  return Tokenizer(std::make_shared<const tokenizer::Pipeline>(
-      tokenizer::parse_pipeline(json, path, read_optional_json_object(config_path), config_path)));
+  const std::filesystem::path usual = folder / "tokenizer.json", config_path = folder / "tokenizer_config.json";
+  const std::filesystem::path path = is_present(usual) ? usual : tokenizer::find_tiktoken_file(folder).value_or(usual);
+  const std::string text = read_text_file(path, kMaxFileBytes);
+  const Json config = read_optional_json_object(config_path);
+  return Tokenizer(std::make_shared<const tokenizer::Pipeline>(tokenizer::make_pipeline(
+      path == usual ? tokenizer::parse_tokenizer_file(text, path) : tokenizer::parse_tiktoken_file(text, path, config),
+      path, config, config_path)));
 }
 
 Tokenizer Tokenizer::parse(const std::string& json, const Json& config, const std::string& source) {
-  return Tokenizer(
-      std::make_shared<const tokenizer::Pipeline>(tokenizer::parse_pipeline(json, source, config, source)));
+  return Tokenizer(std::make_shared<const tokenizer::Pipeline>(
+      tokenizer::make_pipeline(tokenizer::parse_tokenizer_file(json, source), source, config, source)));
 }
 
 Tokenizer Tokenizer::allowing(std::span<const std::string> named, std::string_view markup) const {

@@ -32,7 +32,7 @@ struct TooManyTokens {
 // Any number of threads may use one at once. Copies share their tables.
 class Tokenizer {
  public:
-  // Reads tokenizer.json and, if it is there, tokenizer_config.json. Throws kBadCheckpoint.
+  // Reads tokenizer.json or else a tiktoken file, and tokenizer_config.json if it is there. Throws kBadCheckpoint.
   static Tokenizer load(const std::filesystem::path& folder);
   // The same from what the two would hold. `source` is for messages.
   static Tokenizer parse(const std::string& json, const Json& config, const std::string& source);

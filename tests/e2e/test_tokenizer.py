@@ -1,5 +1,6 @@
 """braid's tokens against those of the tokenizers library."""
 
+import base64
 import itertools
 import json
 import random
@@ -10,6 +11,7 @@ import gguf
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+import qwen_pipeline
 from checkpoints import editing
 from gguf_files import Gguf
 from scripts import user
@@ -41,6 +43,20 @@ LLAMA3_PATTERN = (
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 CASED_PATTERN = r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+|\p{Lu}+|\p{N}|\s+(?!\S)"
+UPPER, LOWER = r"[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]", r"[\p{Ll}\p{Lm}\p{Lo}\p{M}]"
+SUFFIX, SPACES = "(?i:'s|'t|'re|'ve|'m|'ll|'d)?", r"\s*[\r\n]+|\s+(?!\S)|\s+"
+
+
+def cased(upper, lower, suffix, digits, slash):
+    lead = r"[^\r\n\p{L}\p{N}]?"
+    words = f"{lead}{upper}*{lower}+{suffix}|{lead}{upper}+{lower}*{suffix}"
+    return rf"{words}|\p{{N}}{digits}| ?[^\s\p{{L}}\p{{N}}]+[\r\n{slash}]*|{SPACES}"
+
+
+KIMI_PATTERN = r"[\p{Han}]+|" + cased(*(own[:-1] + r"&&[^\p{Han}]]" for own in (UPPER, LOWER)), SUFFIX, "{1,3}", "")
+LING_PATTERN = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]++[\r\n]*|\s*[\r\n]|\s+(?!\S)|\s+"
+)
 
 
 def random_texts(seed, count):
@@ -71,6 +87,10 @@ BYTE_LEVEL = {
     "granite4": by_bytes(pre_tokenizers.Split(Regex(LLAMA3_PATTERN), "removed", invert=True)),
     "gpt2": by_bytes(regex=True, prefix=True),
     "nemotron": by_bytes(isolating(CASED_PATTERN)),
+    "o200k": by_bytes(isolating(cased(UPPER, LOWER, SUFFIX, "{1,3}", "/"))),
+    "tekken": by_bytes(isolating(cased(UPPER, LOWER, "", "", "/"))),
+    "kimi": by_bytes(isolating(KIMI_PATTERN)),
+    "ling": by_bytes(isolating(LING_PATTERN)) | {"normalizer": normalizers.NFC()},
     "falcon": by_bytes(pre_tokenizers.Punctuation("contiguous"), regex=True, then=[DIGITS]),
 }
 BY_CHARACTER = {
@@ -94,7 +114,7 @@ BY_CHARACTER = {
 def train(kind):
     """The kinds that go by character lack many. Their first 256 tokens are bytes, but `unknowns` has just half."""
     if kind in BYTE_LEVEL:
-        model = models.BPE(ignore_merges=kind == "llama3")
+        model = models.BPE(ignore_merges=kind in ("llama3", "o200k", "tekken", "kimi"))
         alphabet = {"initial_alphabet": pre_tokenizers.ByteLevel.alphabet()}
     else:
         model = models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True)
@@ -112,7 +132,7 @@ def train(kind):
     tokenizer.add_special_tokens(["<|im_end|>", "<|begin|>"])
     tokenizer.add_tokens([AddedToken(text, normalized=False) for text in ("<think>", "\n\n\n", "▁▁")])
     tokenizer.add_tokens([AddedToken("[X]", lstrip=True, rstrip=True), AddedToken("tag", single_word=True)])
-    if kind in ("llama3", "gemma3"):
+    if kind in ("llama3", "tekken", "gemma3"):
         begin = [("<|begin|>", tokenizer.token_to_id("<|begin|>"))]
         tokenizer.post_processor = processors.TemplateProcessing("<|begin|> $A", special_tokens=begin)
     return tokenizer
@@ -256,23 +276,108 @@ def test_a_long_text_that_is_never_split_is_tokenized(model_for, start_server):
     assert start_server(model_for(tokenizer)).post("/tokenize", prompt=text)["tokens"] == tokenizer.encode(text).ids
 
 
-@pytest.mark.parametrize(
-    ("name", "kind"), [("lfm2", "llama3"), ("dbrx", "granite4"), ("refact", "smollm2"), ("qwen2", "qwen3")]
-)
-def test_a_gguf_files_name_for_its_splitting_is_enough(start_server, tmp_path, name, kind):
-    tokenizer, file = train(kind), Gguf("llama-biased")
-    plain = json.loads(tokenizer.to_str())
-    plain["added_tokens"] = [token for token in plain["added_tokens"] if token["special"]]
-    tokenizer = Tokenizer.from_str(json.dumps(plain))
-    special = tokenizer.get_added_tokens_decoder()
-    ids = range(tokenizer.get_vocab_size())
-    file.keys = {key: entry for key, entry in file.keys.items() if not re.search("add_bos|_token_id", key)}
-    file.keys["tokenizer.ggml.bos_token_id"] = (tokenizer.token_to_id("<|begin|>"), gguf.GGUFValueType.UINT32)
-    file.set("tokenizer.ggml.pre", name)
+def without_plain_additions(kind):
+    file = json.loads(train(kind).to_str())
+    file["added_tokens"] = [token for token in file["added_tokens"] if token["special"]]
+    return Tokenizer.from_str(json.dumps(file))
+
+
+def as_gguf(tokenizer, path, scores=None, **keys):
+    """A file with that vocabulary, and these keys under `tokenizer.ggml`. None removes a key."""
+    file, kinds = Gguf("llama-biased"), gguf.GGUFValueType
+    special, ids = tokenizer.get_added_tokens_decoder(), range(tokenizer.get_vocab_size())
+    file.keys = {key: entry for key, entry in file.keys.items() if not re.search("add_bos|_token_id|nfc", key)}
     file.set("tokenizer.ggml.tokens", [tokenizer.id_to_token(token) for token in ids])
     file.set("tokenizer.ggml.token_type", [3 if token in special else 1 for token in ids])
-    file.set("tokenizer.ggml.merges", [" ".join(pair) for pair in plain["model"]["merges"]])
-    assert_same_tokens(start_server(file.write(tmp_path / "model.gguf")), tokenizer)
+    file.set("tokenizer.ggml.merges", [" ".join(pair) for pair in json.loads(tokenizer.to_str())["model"]["merges"]])
+    if scores:
+        file.keys["tokenizer.ggml.scores"] = (scores, kinds.ARRAY, kinds.FLOAT32)
+    for key, value in ({"bos_token_id": tokenizer.token_to_id("<|begin|>")} | keys).items():
+        file.keys.pop(f"tokenizer.ggml.{key}", None)
+        if value is not None:
+            kind = {bool: kinds.BOOL, int: kinds.UINT32, str: kinds.STRING}[type(value)]
+            file.keys[f"tokenizer.ggml.{key}"] = (value, kind)
+    return file.write(path / "model.gguf")
+
+
+SCORED = {"model": "llama", "pre": "default", "merges": None}
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys"),
+    [
+        ("llama3", {"pre": "lfm2"}),
+        ("granite4", {"pre": "dbrx"}),
+        ("smollm2", {"pre": "refact"}),
+        ("qwen3", {"pre": "qwen2"}),
+        ("o200k", {"pre": "gpt-4o"}),
+        ("tekken", {"pre": "pixtral"}),
+        ("kimi", {"pre": "kimi-k2", "merges": None}),
+        ("ling", {"pre": "bailingmoe2"}),
+        ("gemma3", {"model": "gemma4", "pre": None}),
+        ("gemma3", {"model": "llama", "pre": "gemma4"}),
+        ("gemma3", SCORED | {"add_space_prefix": False}),
+        ("llama2", SCORED | {"add_bos_token": False}),
+        ("metaspace", SCORED | {"add_bos_token": False, "metaspace.prepend_scheme": "first"}),
+    ],
+)
+def test_a_gguf_files_names_for_its_stages_are_enough(start_server, tmp_path, kind, keys):
+    tokenizer = without_plain_additions(kind)
+    assert_same_tokens(start_server(as_gguf(tokenizer, tmp_path, **keys)), tokenizer)
+
+
+@pytest.mark.parametrize(("kind", "name", "composes"), [("qwen3", "qwen2", False), ("o200k", "gpt-4o", True)])
+def test_a_gguf_file_may_say_whether_text_is_composed(start_server, tmp_path, kind, name, composes):
+    tokenizer = without_plain_additions(kind)
+    tokenizer.normalizer = normalizers.NFC() if composes else None
+    assert_same_tokens(start_server(as_gguf(tokenizer, tmp_path, pre=name, **{"normalizer.nfc": composes})), tokenizer)
+
+
+def test_the_best_score_is_merged_first_and_of_equal_ones_the_leftmost(start_server, tmp_path):
+    scores = {"a": 0, "b": 0, "c": 0, "d": 0, "ab": -3, "cd": -1, "bc": -1, "<|begin|>": 0}
+    tokenizer = Tokenizer(models.BPE({piece: at for at, piece in enumerate(scores)}, []))
+    keys = SCORED | {"add_space_prefix": False, "add_bos_token": False}
+    server = start_server(as_gguf(tokenizer, tmp_path, list(map(float, scores.values())), **keys))
+    assert [server.post("/tokenize", prompt=text)["tokens"] for text in ("abc", "bcd")] == [[0, 6], [6, 3]]
+
+
+def as_tiktoken(tokenizer, folder):
+    """Leaves a gap before each added token."""
+    byte_of = {letter: byte for byte, letter in enumerate(qwen_pipeline.byte_alphabet())}
+    vocabulary = tokenizer.get_vocab(with_added_tokens=False)
+    lines = [f"{base64.b64encode(bytes(map(byte_of.get, text))).decode()} {at}\n" for text, at in vocabulary.items()]
+    (folder / "tokenizer.json").unlink()
+    (folder / "tiktoken.model").write_text("".join(lines))
+    added = {"content": "<|im_end|>", "special": True, "normalized": False}
+    config = {"added_tokens_decoder": {len(vocabulary) + 2: added}, "pretokenize_regex": KIMI_PATTERN}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return len(vocabulary) + 2
+
+
+def test_a_folder_may_have_only_a_tiktoken_file(model_for, start_server, run):
+    tokenizer = without_plain_additions("kimi")
+    folder = model_for(tokenizer)
+    end, own_end = as_tiktoken(tokenizer, folder), tokenizer.token_to_id("<|im_end|>")
+    server = start_server(folder)
+    for text in random_texts(2, 300):
+        expected = [end if token == own_end else token for token in tokenizer.encode(text).ids]
+        assert server.post("/tokenize", prompt=text)["tokens"] == expected, ascii(text)
+
+    with editing(folder / "tokenizer_config.json") as config:
+        del config["pretokenize_regex"]
+    assert "does not say how text is split" in run("generate", folder, "a").stderr
+    (folder / "tiktoken.model").write_text("YQ== 0\nYg== one\n")
+    assert "line 2 must be a token in base64 and its id" in run("generate", folder, "a").stderr
+
+
+def test_tokens_that_the_generation_config_suppresses_are_not_drawn(copy_model, start_server):
+    folder = copy_model("llama")
+    [likeliest] = start_server(folder).complete(prompt="a", max_tokens=1)["token_ids"]
+    with editing(folder / "generation_config.json") as config:
+        config["suppress_tokens"] = [likeliest, 1_000_000]
+    server = start_server(folder)
+    assert server.complete(prompt="a", max_tokens=1)["token_ids"] != [likeliest]
+    assert server.complete(prompt="a", max_tokens=1, logit_bias={likeliest: 0})["token_ids"] == [likeliest]
 
 
 @pytest.mark.parametrize("kind", ["qwen", "gemma3", "unknowns"])

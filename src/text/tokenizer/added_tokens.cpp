@@ -1,6 +1,7 @@
 #include "text/tokenizer/added_tokens.h"
 
 #include <algorithm>
+#include <array>
 
 #include "base/ascii.h"
 #include "text/tokenizer/dialect.h"
@@ -27,8 +28,9 @@ std::size_t room_before(std::span<const TextRange>& plain, std::size_t at) {
 
 bool AddedToken::is_control() const {
   if (special) return true;
+  constexpr std::array<std::string_view, 7> kSigns{"<|", "|>", "think", "tool", "function", "arg_", "role"};
   return text.starts_with('<') && text.ends_with('>') &&
-         (text.starts_with("<|") || contains(text, "think") || contains(text, "tool"));
+         std::ranges::any_of(kSigns, [&](std::string_view sign) { return contains(text, sign); });
 }
 
 AddedTokenMatcher::AddedTokenMatcher(std::vector<AddedToken> tokens)

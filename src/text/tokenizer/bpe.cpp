@@ -12,6 +12,7 @@ namespace braid::tokenizer {
 namespace {
 
 constexpr std::size_t kWindowLetters = 256, kRedoneTokens = 2;
+constexpr std::size_t kMaxScoredBytes = 1024;  // of a token that merges may make, since each cut of it is tried
 
 // A word's symbols as a list that is linked both ways, with no memory but the word's. A symbol's first cell holds its
 // token. Its other cells are negative, and its second and last hold minus its length.
@@ -46,6 +47,24 @@ auto joins(const std::vector<Merge>& merges, TokenId left, TokenId right) {
 
 }  // namespace
 
+std::vector<Merge> merges_by_score(const Vocabulary& vocabulary, std::vector<ScoredToken> tokens) {
+  std::ranges::stable_sort(tokens, std::greater{}, &ScoredToken::score);
+  std::vector<Merge> merges;
+  double last_score = 0;
+  for (const auto& [id, score] : tokens) {
+    const std::string_view text = vocabulary.spelling_of(id);
+    for (std::size_t cut = 1; cut < text.size() && text.size() <= kMaxScoredBytes; ++cut) {
+      if ((text[cut] & 0xc0) == 0x80) continue;
+      const std::optional<TokenId> left = vocabulary.find(text.substr(0, cut));
+      const std::optional<TokenId> right = left ? vocabulary.find(text.substr(cut)) : std::nullopt;
+      if (!left || !right) continue;
+      merges.push_back({*left, *right, id, !merges.empty() && score == last_score});
+      last_score = score;
+    }
+  }
+  return merges;
+}
+
 Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, BpeSettings settings)
     : merges_(std::move(merges)), ranks_(merges_.size()), settings_(std::move(settings)) {
   for (char32_t code = 0; code < token_of_letter_.size(); ++code) {
@@ -56,11 +75,21 @@ Bpe::Bpe(const Vocabulary& vocabulary, std::vector<Merge> merges, BpeSettings se
   for (std::size_t byte = 0; settings_.byte_fallback && byte < fallback_of_byte_.size(); ++byte) {
     fallback_of_byte_[byte] = vocabulary.find(fmt::format("<0x{:02X}>", byte));
   }
-  std::erase_if(merges_, [&](const Merge& merge) { return is_reserved(merge.result); });
+  turns_.reserve(merges_.size());
   for (std::size_t rank = 0; rank < merges_.size(); ++rank) {
     const Merge& merge = merges_[rank];
-    ranks_.insert(pack(merge.left, merge.right), joins(merges_, merge.left, merge.right), rank);
+    turns_.push_back(merge.ties ? turns_.back() : rank);
+    if (!is_reserved(merge.result))
+      ranks_.insert(pack(merge.left, merge.right), joins(merges_, merge.left, merge.right), rank);
   }
+}
+
+// Null unless the two are joined in that turn.
+const Merge* Bpe::find_merge(std::uint32_t turn, TokenId left, TokenId right) const {
+  const bool is_shared = turn + 1 < merges_.size() && merges_[turn + 1].ties;
+  const std::uint32_t rank = is_shared ? rank_of(left, right) : turn;
+  if (rank == HashIndex::kAbsent || (is_shared && turns_[rank] != turn)) return nullptr;
+  return merges_[rank].left == left && merges_[rank].right == right ? &merges_[rank] : nullptr;
 }
 
 std::uint32_t Bpe::rank_of(TokenId left, TokenId right) const {
@@ -92,26 +121,26 @@ void Bpe::read_letters(std::string_view& word, std::size_t count, const Vocabula
 void Bpe::merge(std::span<TokenId> cells, std::vector<std::uint64_t>& queue) const {
   Symbols symbols(cells);
 
-  // The queue yields the lowest rank, and of equal ranks the leftmost. Entries that a merge outdates stay in it.
+  // The queue yields the earliest turn, and within it the leftmost. Entries that a merge outdates stay in it.
   const auto offer = [&](std::size_t at) {
     const std::size_t right = symbols.next(at);
     if (!symbols.starts_at(right)) return;
     const std::uint32_t rank = rank_of(symbols.token(at), symbols.token(right));
     if (rank == HashIndex::kAbsent) return;
-    queue.push_back(pack(rank, at));
+    queue.push_back(pack(turns_[rank], at));
     std::ranges::push_heap(queue, std::greater{});
   };
   for (std::size_t at = 0; at < cells.size(); ++at) offer(at);
 
   while (!queue.empty()) {
     std::ranges::pop_heap(queue, std::greater{});
-    const Merge& merge = merges_[queue.back() >> 32];
+    const auto turn = static_cast<std::uint32_t>(queue.back() >> 32);
     const std::size_t at = static_cast<std::uint32_t>(queue.back());
     queue.pop_back();
-    if (symbols.token(at) != merge.left) continue;
-    const std::size_t right = symbols.next(at);
-    if (!symbols.starts_at(right) || symbols.token(right) != merge.right) continue;
-    symbols.join_with_next(at, merge.result);
+    if (!symbols.starts_at(at) || !symbols.starts_at(symbols.next(at))) continue;
+    const Merge* merge = find_merge(turn, symbols.token(at), symbols.token(symbols.next(at)));
+    if (merge == nullptr) continue;
+    symbols.join_with_next(at, merge->result);
     if (at > 0) offer(symbols.previous(at));
     offer(at);
   }

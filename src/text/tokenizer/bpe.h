@@ -18,7 +18,16 @@ struct Merge {
   TokenId left;
   TokenId right;
   TokenId result;
+  bool ties = false;  // with the merge before it: of the two, the one further left in the word is applied first
 };
+
+struct ScoredToken {
+  TokenId id;
+  double score;
+};
+
+// SentencePiece and tiktoken list no merges. They join any two neighbours that make one of `tokens`, the best first.
+std::vector<Merge> merges_by_score(const Vocabulary& vocabulary, std::vector<ScoredToken> tokens);
 
 struct BpeSettings {
   bool ignore_merges = false;  // a word that is in the vocabulary is one token, whatever the merges would give
@@ -54,11 +63,13 @@ class Bpe {
   void merge(std::span<TokenId> cells, std::vector<std::uint64_t>& queue) const;
   std::size_t merge_new_letters(Scratch& scratch) const;
   bool is_reserved(TokenId token) const;
+  const Merge* find_merge(std::uint32_t turn, TokenId left, TokenId right) const;
   std::uint32_t rank_of(TokenId left, TokenId right) const;
 
   std::array<std::optional<TokenId>, 0x180> token_of_letter_;  // a short cut, which covers all spelled bytes
   std::array<std::optional<TokenId>, 256> fallback_of_byte_;
   std::vector<Merge> merges_;
+  std::vector<std::uint32_t> turns_;  // for each merge, the first one that it ties with
   HashIndex ranks_;
   BpeSettings settings_;
 };

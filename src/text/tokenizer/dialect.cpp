@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include "base/error.h"
 #include "base/utf8.h"
@@ -108,6 +109,7 @@ class Translation {
   // A class inside a class adds its members to the outer one.
   void open_class() {
     if (class_depth_++ == 0) {
+      class_start_ = output_.size();
       output_ += skip("^") ? "[^" : "[";
     } else if (rest_.starts_with('^') || rest_.starts_with(':')) {
       refuse(fmt::format("[[{}", take(1)));
@@ -116,13 +118,26 @@ class Translation {
     if (skip("-")) output_ += "\\-";
   }
 
+  // [A&&[B]] becomes (?:(?=[A])[B]).
+  void intersect() {
+    if (class_depth_ > 1 || is_intersecting_ || output_[class_start_ + 1] == '^') refuse("&&");
+    output_.insert(class_start_, "(?:(?=") += "])";
+    class_depth_ = 0;
+    is_intersecting_ = true;
+    open_class();
+  }
+
   void class_member() {
+    if (skip("&&[")) return intersect();
     if (rest_.starts_with("&&") || (dialect_ == Dialect::kFancyRegex && rest_.starts_with("--"))) refuse(take(2));
     if (rest_.starts_with("-]")) output_ += '\\';
     if (!skip("]")) {
       output_ += take(1);
     } else if (--class_depth_ == 0) {
       output_ += ']';
+      if (!std::exchange(is_intersecting_, false)) return;
+      if (!skip("]")) refuse("&&");
+      output_ += ')';
     }
   }
 
@@ -149,6 +164,8 @@ class Translation {
   std::string_view rest_;
   Dialect dialect_;
   int class_depth_ = 0;
+  std::size_t class_start_ = 0;  // in the output
+  bool is_intersecting_ = false;
   std::string output_;
 };
 

@@ -9,7 +9,6 @@
 #include "base/log.h"
 #include "text/tokenizer/pre_tokenizer_reader.h"
 #include "text/tokenizer/setting.h"
-#include "text/tokenizer/tokenizer_file.h"
 
 namespace braid::tokenizer {
 namespace {
@@ -139,9 +138,8 @@ Json parse_settings(const std::string& text, const std::string& path) {
 
 }  // namespace
 
-Pipeline parse_pipeline(const std::string& json, const std::string& path, const Json& config_json,
-                        const std::string& config_path) {
-  TokenizerFile file = parse_tokenizer_file(json, path);
+Pipeline make_pipeline(TokenizerFile file, const std::string& path, const Json& config_json,
+                       const std::string& config_path) {
   const Json root_json = parse_settings(file.settings, path);
   const Setting root(root_json, path);
   const Setting config(config_json, config_path);

@@ -12,6 +12,7 @@
 #include "text/tokenizer/normalizer.h"
 #include "text/tokenizer/post_processor.h"
 #include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/tokenizer_file.h"
 #include "text/tokenizer/vocabulary.h"
 
 namespace braid::tokenizer {
@@ -34,7 +35,7 @@ struct Pipeline {
 };
 
 // Throws kBadCheckpoint, also for any setting whose effect braid cannot reproduce.
-Pipeline parse_pipeline(const std::string& json, const std::string& path, const Json& config_json,
-                        const std::string& config_path);
+Pipeline make_pipeline(TokenizerFile file, const std::string& path, const Json& config_json,
+                       const std::string& config_path);
 
 }  // namespace braid::tokenizer

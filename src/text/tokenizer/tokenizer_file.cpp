@@ -28,7 +28,9 @@ class FileReader {
       refuse("model.type", "\"BPE\"", simdjson::minify(model["type"]));
     }
     Vocabulary vocabulary = read_vocabulary(member<dom::object>(model["vocab"], "model.vocab", "an object"));
-    auto merges = read_merges(member<dom::array>(model["merges"], "model.merges", "an array"), vocabulary);
+    auto merges = model["scores"].is_array()
+                      ? merges_by_score(vocabulary, read_scores(model["scores"].get_array().value()))
+                      : read_merges(member<dom::array>(model["merges"], "model.merges", "an array"), vocabulary);
     return {std::move(vocabulary), std::move(merges), settings_of(root.get_object().value())};
   }
 
@@ -59,6 +61,16 @@ class FileReader {
       vocabulary.add(entry.key, static_cast<TokenId>(id));
     }
     return vocabulary;
+  }
+
+  static std::vector<ScoredToken> read_scores(dom::array entries) {
+    std::vector<ScoredToken> tokens;
+    TokenId id = 0;
+    for (const dom::element entry : entries) {
+      if (double score = 0; entry.get(score) == simdjson::SUCCESS) tokens.push_back({id, score});
+      ++id;
+    }
+    return tokens;
   }
 
   // A merge is written "a b" or ["a", "b"].
@@ -100,7 +112,7 @@ class FileReader {
     std::string members;
     for (const dom::key_value_pair entry : object) {
       const bool is_word = std::ranges::all_of(entry.key, [](char c) { return (c >= 'a' && c <= 'z') || c == '_'; });
-      if (!is_word || entry.key == "vocab" || entry.key == "merges") continue;
+      if (!is_word || entry.key == "vocab" || entry.key == "merges" || entry.key == "scores") continue;
       const bool is_model = entry.key == "model" && entry.value.is_object();
       members += fmt::format("{}\"{}\":{}", members.empty() ? "" : ",", entry.key,
                              is_model ? settings_of(entry.value.get_object().value()) : simdjson::minify(entry.value));

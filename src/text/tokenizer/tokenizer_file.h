@@ -13,9 +13,10 @@ namespace braid::tokenizer {
 struct TokenizerFile {
   Vocabulary vocabulary;
   std::vector<Merge> merges;
-  std::string settings;  // the file's JSON without `model.vocab` and `model.merges`
+  std::string settings;  // the file's JSON without its tables
 };
 
+// A file that is made from GGUF may have `model.scores` in place of merges: by id, a number or null.
 // `path` is for messages. Throws kBadCheckpoint.
 TokenizerFile parse_tokenizer_file(const std::string& text, const std::filesystem::path& path);
 
