@@ -124,6 +124,36 @@ def test_4_bit_floats_equal_their_widened_weights(copy_model, start_server, layo
     assert scores(start_server(narrow)) == pytest.approx(expected, abs=0.2)
 
 
+def test_the_experts_of_gpt_oss_stay_mxfp4(copy_model, start_server):
+    sizes, keys = {36: 64, 13: 32, 26: 64}, ["hidden_size", "intermediate_size"]
+    narrow, wide = (resize(copy_model("gpt-oss"), sizes, keys) for _ in range(2))
+    random, meanings = np.random.default_rng(1), {s: 2.0 ** (s - 127) for s in range(121, 124)}
+    with editing_tensors(narrow) as tensors, editing_tensors(wide) as widened:
+        for name in [name for name in tensors if name.endswith("_proj")]:
+            experts, inputs, outputs = tensors.pop(name)[1]
+            codes, scales, values = float4(random, [experts, outputs, inputs], 32, meanings)
+            tensors[name + "_blocks"] = stored(codes.reshape(*scales.shape, 16), "U8")
+            tensors[name + "_scales"] = stored(scales, "U8")
+            widened[name] = stored(values.swapaxes(1, 2))
+    write_settings(narrow, {"quant_method": "mxfp4", "modules_to_not_convert": ["lm_head"]})
+    expected = scores(start_server(wide, *F32))
+    assert scores(start_server(narrow, *F32)) == expected
+    server = start_server(narrow)
+    assert "MXFP4" in server.log.read_text()
+    assert np.median(np.abs(np.subtract(scores(server), expected))) < 0.05
+
+
+def test_the_pieces_of_an_fp8_table_share_one_scale(copy_model, start_server):
+    narrow, wide, random = copy_model("qwen4-moe"), copy_model("qwen4-moe"), np.random.default_rng(1)
+    with editing_tensors(narrow) as tensors, editing_tensors(wide) as widened:
+        for name in [name for name in tensors if ".shard_" in name]:
+            codes = float8_codes(random, tensors[name][1])
+            tensors[name], widened[name] = stored(codes, "F8_E4M3"), stored(FLOAT8[codes] * np.float32(0.01))
+            tensors[name.partition("shard_")[0] + "weight_scale"] = stored([0.01])
+    write_settings(narrow, {"quant_method": "fp8", "weight_block_size": [128, 128]})
+    assert scores(start_server(narrow, *F32)) == scores(start_server(wide, *F32))
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

@@ -6,7 +6,6 @@
 #include "base/log.h"
 #include "base/split_files.h"
 #include "checkpoint/hub/cache.h"
-#include "checkpoint/hub/client.h"
 #include "checkpoint/hub/gguf_files.h"
 #include "checkpoint/hub/model_files.h"
 #include "checkpoint/hub/update.h"
@@ -78,20 +77,20 @@ ModelFiles locate_on_hub(const ModelId& id, Need need, const Wishes& wishes) {
   if (!copy) copy = cached.gguf();
   // Any other copy may not be what the hub would give for the name.
   const bool is_named_copy = has_folder || (copy && !id.gguf.empty());
-  const bool is_whole = copy.has_value();
-  if (!copy && need < Need::kModel) copy = cached.config_alone();
+  Held held = copy ? Held::kModel : Held::kNothing;
+  const std::optional<ModelFiles> config = cached.config_alone();
+  if (!copy && config && need < Need::kModel) {
+    copy = config;
+    held = Held::kConfig;
+  }
   if (settings.offline) {
     if (copy) return *copy;
+    if (config && wishes.check) wishes.check(*config);  // it may say why the rest was never fetched
     fail(ErrorKind::kDownloadRefused, "HF_HUB_OFFLINE is set, and the cache in {} lacks its {}",
          settings.cache.string(), printable(id.gguf.empty() ? cached.missing_file().value_or(kConfigFile) : id.gguf));
   }
   try {
-    std::string commit;
-    // With a copy to fall back on, waiting for the hub to recover is not worth it.
-    ModelFiles files = update_model(settings, id, need, wishes, copy ? 0 : kRetries, commit);
-    // The branch moves last, and not for a look alone, so a model that ran without a network always still does.
-    if (need >= Need::kModel || (!is_whole && id.gguf.empty())) cache.set_commit(id.revision, commit);
-    return files;
+    return update_model(settings, id, need, wishes, held);
   } catch (const Error& error) {
     if (!copy || error.kind() == ErrorKind::kInvalidArgument) throw;
     if (!is_named_copy && error.kind() != ErrorKind::kDownloadRefused) throw;

@@ -18,9 +18,11 @@ class Repository {
 
   // The first answer settles the commit, so that all files belong together even if the branch moves meanwhile.
   const Lookup& look_up(const std::string& name);
-  // Both are empty until a file has been found, unless the revision is a commit.
-  const std::string& commit() const { return commit_; }
+  // Of that commit.
   std::filesystem::path snapshot() const { return cache_.snapshot(commit_); }
+
+  // Makes the cache's branch or tag name that commit.
+  void move_revision() const { cache_.set_commit(revision_, commit_); }
 
   const std::vector<std::string>& names();
   // The same, but none if there is no list, which a mirror may not offer.

@@ -22,11 +22,20 @@ Verdict verdict_of(const Error& error) {
 
 class Update {
  public:
-  Update(const Settings& settings, const ModelId& id, Need need, const Wishes& wishes, int retries)
-      : id_(id), need_(need), wishes_(wishes), repository_(std::make_shared<Repository>(settings, id, retries)) {}
+  // With a copy to fall back on, waiting for the hub to recover is not worth it.
+  Update(const Settings& settings, const ModelId& id, Need need, const Wishes& wishes, Held held)
+      : id_(id),
+        need_(need),
+        wishes_(wishes),
+        held_(held),
+        repository_(std::make_shared<Repository>(settings, id, held == Held::kNothing ? kRetries : 0)) {}
 
-  ModelFiles run() { return id_.gguf.empty() && !holds_only_gguf() ? update_folder() : update_gguf(); }
-  const std::string& commit() const { return repository_->commit(); }
+  // The revision moves last, and not for a look alone, so a model that ran without a network always still does.
+  ModelFiles run() const {
+    ModelFiles files = id_.gguf.empty() && !holds_only_gguf() ? update_folder() : update_gguf();
+    if (need_ >= Need::kModel) repository_->move_revision();
+    return files;
+  }
 
  private:
   bool holds_only_gguf() const {
@@ -63,6 +72,7 @@ class Update {
   ModelFiles update_folder() const {
     const Obtain obtain = [&](const std::string& name) { return repository_->obtain(name); };
     if (const auto missing = obtain_config(obtain)) fail_missing(*missing);
+    if (held_ != Held::kModel) repository_->move_revision();
     ModelFiles files{repository_->snapshot(), open_nothing};
     if (need_ == Need::kConfig) return files;
     Names weights;
@@ -188,17 +198,14 @@ class Update {
   const ModelId& id_;
   Need need_;
   const Wishes& wishes_;
+  Held held_;
   std::shared_ptr<Repository> repository_;
 };
 
 }  // namespace
 
-ModelFiles update_model(const Settings& settings, const ModelId& id, Need need, const Wishes& wishes, int retries,
-                        std::string& commit) {
-  Update update(settings, id, need, wishes, retries);
-  ModelFiles files = update.run();
-  commit = update.commit();
-  return files;
+ModelFiles update_model(const Settings& settings, const ModelId& id, Need need, const Wishes& wishes, Held held) {
+  return Update(settings, id, need, wishes, held).run();
 }
 
 }  // namespace braid::hub

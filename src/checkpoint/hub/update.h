@@ -7,9 +7,10 @@
 
 namespace braid::hub {
 
-// It leaves the cache's branches as they are. `commit` gets the one that the files are of.
-ModelFiles update_model(const Settings& settings, const ModelId& id, Need need, const Wishes& wishes, int retries,
-                        std::string& commit);
+// What the cache already holds for the name.
+enum class Held { kNothing, kConfig, kModel };
+
+ModelFiles update_model(const Settings& settings, const ModelId& id, Need need, const Wishes& wishes, Held held);
 
 // A FileOpener for a folder of which only the config is needed or known.
 inline std::shared_ptr<const InputFile> open_nothing(const std::filesystem::path& /*path*/) { return nullptr; }
