@@ -28,8 +28,9 @@ struct Matrix {
   int inputs = 0;
   Role role = Role::kPlain;
   bool is_in_finer_layer = false;
-  int layer = -1;          // if it is in one
-  bool is_routed = false;  // it belongs to an expert that only some tokens use
+  int layer = -1;                            // if it is in one
+  bool is_routed = false;                    // it belongs to an expert that only some tokens use
+  std::shared_ptr<const Rotation> rotation;  // that its rows have been through, or null
 
   WeightFormat format{};
   bool stays_on_host = false;  // when a card has the rest

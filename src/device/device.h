@@ -10,6 +10,7 @@
 #include <span>
 #include <string>
 
+#include "checkpoint/rotation.h"
 #include "checkpoint/stored_table.h"
 #include "device/logit_reader.h"
 #include "device/operations.h"
@@ -94,6 +95,10 @@ class Device {
   // Each of a row's `parts` equal parts on its own. The norm has the size of a row, or of a part.
   virtual void normalize(const RmsNorm& norm, int parts, Rows input, Rows output) = 0;
   virtual void layer_norm(const LayerNorm& norm, Rows input, Rows output) = 0;
+  // The output may be the input only if the rotation keeps the order.
+  virtual void rotate(const Rotation& rotation, Turning turning, Rows input, Rows output) = 0;
+  // The input of a rotated matrix, in new scratch: normalised if `norm` is set, and then rotated.
+  Rows take_rotated(const Rotation& rotation, Rows input, const RmsNorm* norm);
   // Each row gets the cosines of its position, and then as many sines.
   virtual void write_angles(const RopeTable& rope, std::span<const Position> positions, Rows output) = 0;
   // Each row is the sum of its shares of the table's rows.
@@ -107,7 +112,7 @@ class Device {
   // All that have a `linear` read the same input, which is normalised if `norm` is set. At most four.
   void project(Rows input, const RmsNorm* norm, std::initializer_list<Product> products,
                Operation operation = Operation::kProducts);
-  // The same, if each has one.
+  // The same, if each has one. It rotates no input, which project() does for the matrices that ask for it.
   virtual void multiply(Rows input, const RmsNorm* norm, std::span<const Product> products, Operation operation) = 0;
   // Each part of the input goes through the head of its index. The heads are alike, and were listed in order.
   virtual void multiply_heads(std::span<const Linear> heads, Parts input, Parts output) = 0;
@@ -141,6 +146,7 @@ class Device {
   // It overwrites the logits.
   virtual void route(const Routing& routing, RouterVectors vectors, Rows logits, Choices choices) = 0;
   // sums += weight * expert(input), for a row's choices in turn. The input is normalised if `norm` is set.
+  // It rotates what a rotated `down` reads, and the caller the input.
   // The experts were listed in order. If they stay on the host, all first halves came before all second.
   virtual void mix_experts(std::span<const MlpWeights> experts, Rows input, const RmsNorm* norm, Choices choices,
                            Rows sums) = 0;

@@ -191,6 +191,7 @@ void ForwardPass::run_stages(std::span<const Stage> stages, Rows hidden) {
 Rows ForwardPass::embed(const StepPlan& plan, std::span<const TokenId> tokens, std::span<const Rows> pictures) const {
   const Rows rows = device_.take_rows(static_cast<int>(tokens.size()), model_.hidden_size());
   device_.embed(model_.embedding.matrix, model_.embedding_gain, tokens, rows);
+  if (const auto& rotation = model_.embedding.matrix.rotation) device_.rotate(*rotation, Turning::kBack, rows, rows);
   for (std::size_t index = 0; index < pictures.size(); ++index)
     device_.gather(pictures[index], {}, rows.slice(plan.pictures[index].first_row, pictures[index].count));
   return rows;

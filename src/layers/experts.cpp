@@ -67,7 +67,13 @@ void Experts::run(const Step& step) const {
   if (!step.accumulates()) device.clear(step.output);
   const Rows sums = latents ? step.take(latents.width) : step.output;
   if (latents) device.clear(sums);
-  device.mix_experts(experts_, latents ? latents : step.hidden, latents ? nullptr : if_any(norm_), choices, sums);
+  const Rows input = latents ? latents : step.hidden;
+  const RmsNorm* const norm = latents ? nullptr : if_any(norm_);
+  if (const auto& rotation = experts_.front().up.matrix.rotation) {
+    device.mix_experts(experts_, device.take_rotated(*rotation, input, norm), nullptr, choices, sums);
+  } else {
+    device.mix_experts(experts_, input, norm, choices, sums);
+  }
 
   if (shared_) device.add(shared_result, 1, shared_gates, step.output);
   if (latents) device.project(sums, nullptr, {{&*from_latent_, step.output, true}});

@@ -2,6 +2,7 @@
 
 #include "checkpoint/arrange.h"
 #include "checkpoint/match.h"
+#include "checkpoint/rotation.h"
 
 namespace braid {
 
@@ -53,7 +54,9 @@ void Model::bind(Checkpoint& checkpoint) {
   if (!own_head && stored_head != nullptr && stored_embedding != nullptr &&
       !same_contents(*stored_head, *stored_embedding))
     untie_head();
-  match_tensors(list_weights(), checkpoint);
+  const WeightList bound = list_weights();
+  match_tensors(bound, checkpoint);
+  mark_rotations(bound, checkpoint);
 }
 
 void Model::bind_draft_head(Checkpoint tensors, Checkpoint& checkpoint) {
@@ -61,6 +64,7 @@ void Model::bind_draft_head(Checkpoint tensors, Checkpoint& checkpoint) {
   draft_head.value().list_weights(list);
   arrange_tensors(tensors, renamings, list.joints, list.rearrangements);
   match_tensors(list, tensors);
+  mark_rotations(list, tensors);
   checkpoint.tensors.merge(tensors.tensors);
 }
 

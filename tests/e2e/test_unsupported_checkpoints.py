@@ -28,7 +28,7 @@ def assert_refused(result, *words):
 @pytest.mark.parametrize(
     ("key", "value", "kind"),
     [
-        ("prism.hadamard.version", 1, Kind.UINT32),
+        ("prism.hadamard.version", 3, Kind.UINT32),
         ("prism.hadamard.gdn_v_grouped", False, Kind.BOOL),
         ("fork.weight_rotation.seed", 7, Kind.UINT32),
         ("general.transform", "quarot", Kind.STRING),

@@ -10,6 +10,7 @@
 #include "base/numbers.h"
 #include "base/split_files.h"
 #include "base/utf8.h"
+#include "checkpoint/gguf/rotation_keys.h"
 #include "checkpoint/gguf/unsupported.h"
 
 namespace braid::gguf {
@@ -44,7 +45,6 @@ class Reader {
       Json read_value = value(number<std::uint32_t>(), 0);
       result.metadata.get_ref<Json::object_t&>().emplace_back(std::move(key), std::move(read_value));
     }
-    refuse_transformed_weights(result.metadata, file_->path());
     for (std::uint64_t i = 0; i < tensor_count; ++i) result.tensors.push_back(tensor());
 
     const Json* given = find_member(result.metadata, "general.alignment");
@@ -154,12 +154,18 @@ class Reader {
   std::uint64_t values_left_ = kMaxValues;
 };
 
-}  // namespace
-
-File read_file(const std::filesystem::path& path, const FileOpener& open) {
+File read_any(const std::filesystem::path& path, const FileOpener& open) {
   std::shared_ptr<const InputFile> file = open(path);
   if (!file) fail(ErrorKind::kBadCheckpoint, "{}: {}", path.string(), errno_text(ENOENT));
   return Reader(std::move(file)).read();
+}
+
+}  // namespace
+
+File read_file(const std::filesystem::path& path, const FileOpener& open) {
+  File file = read_any(path, open);
+  refuse_transformed_weights(file.metadata, path);
+  return file;
 }
 
 File read_parts(const std::filesystem::path& path, const FileOpener& open) {
@@ -167,7 +173,7 @@ File read_parts(const std::filesystem::path& path, const FileOpener& open) {
   for (const std::string& part : parts) {
     if (!open(part)) fail(ErrorKind::kBadCheckpoint, "{} is missing; it is one of {} parts", part, parts.size());
   }
-  File whole = read_file(parts.front(), open);
+  File whole = read_any(parts.front(), open);
   const Json* count = find_member(whole.metadata, "split.count");
   if (count != nullptr && *count != 0 && *count != parts.size()) {
     fail(ErrorKind::kBadCheckpoint, "{}: 'split.count' is {}, so the parts must be named like NAME-00001-of-0000N.gguf",
@@ -177,6 +183,8 @@ File read_parts(const std::filesystem::path& path, const FileOpener& open) {
     std::vector<Tensor> tensors = read_file(part, open).tensors;
     std::ranges::move(tensors, std::back_inserter(whole.tensors));
   }
+  take_rotation_keys(whole, parts.front());
+  refuse_transformed_weights(whole.metadata, parts.front());
   return whole;
 }
 

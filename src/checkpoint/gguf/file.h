@@ -17,7 +17,7 @@ struct File {
 // Takes memory in proportion to the header's real size, whatever it claims. Throws kBadCheckpoint.
 File read_file(const std::filesystem::path& path, const FileOpener& open = open_if_present);
 
-// The same, with the tensors of all parts if it is one of NAME-00001-of-0000N.gguf.
+// A model, with the tensors of all parts if it is one of NAME-00001-of-0000N.gguf. Only these may be rotated.
 File read_parts(const std::filesystem::path& path, const FileOpener& open = open_if_present);
 
 }  // namespace braid::gguf

@@ -44,6 +44,7 @@ class CpuDevice : public Device {
   void match_streams(Rows keys, Rows queries, float gain, Rows output) override;
   void normalize(const RmsNorm& norm, int parts, Rows input, Rows output) override;
   void layer_norm(const LayerNorm& norm, Rows input, Rows output) override;
+  void rotate(const Rotation& rotation, Turning turning, Rows input, Rows output) override;
   void write_angles(const RopeTable& rope, std::span<const Position> positions, Rows output) override;
   void blend_rows(const Vector& table, std::span<const RowBlend> blends, Rows output) override;
   void read_patches(const Picture& picture, const PatchFormat& format, std::span<const Position> patches,

@@ -65,6 +65,8 @@ void CpuDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, con
   const Rows results = gathered.floats;
   const std::span<FedProduct> downs = list_products(
       inner, results, [](const MlpWeights& expert, Rows output) { return Product{&expert.down, output}; });
+  if (const auto& rotation = experts.front().down.matrix.rotation)
+    rotate(*rotation, Turning::kForth, inner.floats, inner.floats);
   inner.prepare(workspace_, forms_for(downs));
   multiply_all(workspace_, downs, Operation::kProducts);
 

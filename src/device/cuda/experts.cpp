@@ -83,6 +83,7 @@ void CudaDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, co
     run_jobs(jobs, inputs, own_norm, sorted, Operation::kProducts);
   };
   run_half([&](const MlpWeights& expert) { return first_half(expert, inner); }, input, norm);
+  if (const auto& rotation = experts.front().down.matrix.rotation) rotate(*rotation, Turning::kForth, inner, inner);
   run_half([&](const MlpWeights& expert) { return Product{&expert.down, results}; }, inner, nullptr);
   launch_for_values(
       stream_, Operation::kRouting, sums.count,

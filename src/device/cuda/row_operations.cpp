@@ -85,6 +85,23 @@ void CudaDevice::layer_norm(const LayerNorm& norm, Rows input, Rows output) {
       {input.count});
 }
 
+void CudaDevice::rotate(const Rotation& rotation, Turning turning, Rows input, Rows output) {
+  const std::uint32_t* const negated = rotation.negated.empty() ? nullptr : stream_.put(rotation.negated);
+  const int head_size = rotation.runs > 1 ? rotation.head_size : input.width;
+  stream_.launch(Operation::kInputs,
+                 Rotate{.output = view_of(output),
+                        .input = view_of(input),
+                        .negated_before = turning == Turning::kForth ? negated : nullptr,
+                        .negated_after = turning == Turning::kBack ? negated : nullptr,
+                        .head_size = head_size,
+                        .runs = rotation.runs,
+                        .run_heads = input.width / head_size / rotation.runs,
+                        .factor = rotation.factor(),
+                        .block = rotation.block},
+                 {input.count, input.width / rotation.block},
+                 threads_for(divide_up(rotation.block, 2), Rotate::kThreads), sizeof(float) * rotation.block);
+}
+
 void CudaDevice::write_angles(const RopeTable& rope, std::span<const Position> positions, Rows output) {
   launch_for_values(stream_, Operation::kOther, output.count,
                     WriteAngles{{},

@@ -18,6 +18,9 @@ bool try_rows(Rig& rig, int rows, int width) {
     device.scale(values.columns(1, width), 0.7F);
     device.layer_norm(norm, values, values);
     side.note(values);
+    const Rows turned = side.noise(2, 96);
+    device.rotate({32, {0x1234abcd, 7, 0xf00d0000}, 2, 16}, Turning::kForth, side.noise(2, 96), turned);
+    side.note(turned);
     for (int index = 0; index < kActivations; ++index) {
       const Rows gates = side.noise(1, width, 9);
       device.gate(static_cast<Activation>(index), index % 2 == 0 ? values.columns(0, width) : Rows(), gates, gates);

@@ -7,5 +7,6 @@
 #include "device/cuda/kernels/group_index.h"
 #include "device/cuda/kernels/logits.h"
 #include "device/cuda/kernels/recurrent.h"
+#include "device/cuda/kernels/rotation.h"
 #include "device/cuda/kernels/rows.h"
 #include "device/cuda/kernels/tiles.h"

@@ -110,6 +110,17 @@ struct MatchStreams : Bounds<32> {
   float gain;
 };
 
+// A block for each of the rotation's, in each row.
+struct Rotate : Bounds<256> {
+  static constexpr const char* kName = "rotate";
+  View output, input;
+  const std::uint32_t* negated_before;  // both are null for no signs
+  const std::uint32_t* negated_after;
+  int head_size, runs, run_heads;
+  float factor;
+  std::int64_t block;
+};
+
 struct WriteAngles : Bounds<256> {
   static constexpr const char* kName = "write_angles";
   View output;
@@ -472,11 +483,12 @@ struct KernelList {
   }
 };
 
-using Kernels = KernelList<Embed, Gather, Gate, AddRows, Normalize, MixStreams, MatchStreams, WriteAngles, ReadPatches,
-                           PrepareInputs, MultiplyFew, SmallTiles, MediumTiles, LargeTiles, StoreKeys, StoreIndex,
-                           ChooseGroups, Attend<Half, 8>, Attend<Half, 16>, Attend<Half, 32>, Attend<float, 8>,
-                           Attend<float, 16>, Attend<float, 32>, FoldSegments, Convolve, DeltaRule<false>,
-                           DeltaRule<true>, Scan, Route, SortChoices, FindMaxima, SummarizeLogits, BestInBands>;
+using Kernels =
+    KernelList<Embed, Gather, Gate, AddRows, Normalize, MixStreams, MatchStreams, Rotate, WriteAngles, ReadPatches,
+               PrepareInputs, MultiplyFew, SmallTiles, MediumTiles, LargeTiles, StoreKeys, StoreIndex, ChooseGroups,
+               Attend<Half, 8>, Attend<Half, 16>, Attend<Half, 32>, Attend<float, 8>, Attend<float, 16>,
+               Attend<float, 32>, FoldSegments, Convolve, DeltaRule<false>, DeltaRule<true>, Scan, Route, SortChoices,
+               FindMaxima, SummarizeLogits, BestInBands>;
 
 }  // namespace braid::cuda
 
