@@ -5,7 +5,11 @@ import re
 import numpy as np
 from gguf import GGUFValueType as Kind
 
-MATRICES = r"output\.weight|.*\.(attn_(q|k|v|qkv|gate|output)|ffn_(gate|up|down|gate_up)(_exps|_shexp)?|ssm_out)\.weight"
+from gguf_files import Gguf
+
+MATRICES = (
+    r"output\.weight|.*\.(attn_(q|k|v|qkv|gate|output)|ffn_(gate|up|down|gate_up)(_exps|_shexp)?|ssm_out)\.weight"
+)
 
 
 def rotate(file, block, pattern=MATRICES, has_signs=True):
@@ -42,3 +46,22 @@ def rotate(file, block, pattern=MATRICES, has_signs=True):
         keys["sign_values"] = (np.concatenate(list(signs.values())).tolist(), Kind.ARRAY, Kind.INT32)
     file.keys |= {f"prism.hadamard.{key}": entry for key, entry in keys.items()}
     return names
+
+
+def even_sized(name):
+    """The fixture, with zeros after its odd sizes, so that blocks of 2 divide each row."""
+    file = Gguf(name)
+    odd = {key: value for key, (value, *_) in file.keys.items() if key.endswith("forward_length") and value % 2}
+    for key, value in odd.items():
+        file.set(key, value + 1)
+    for key, tensor in file.tensors.items():
+        if "ffn_" in key:
+            file.tensors[key] = np.pad(tensor, [(0, int(side in odd.values())) for side in tensor.shape])
+    return file
+
+
+def write_twins(folder, name, block, *arguments):
+    file = even_sized(name)
+    plain = file.write(folder / "plain.gguf")
+    assert len(rotate(file, block, *arguments)) > 3
+    return plain, file.write(folder / "rotated.gguf")

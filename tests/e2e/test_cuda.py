@@ -15,6 +15,7 @@ from conftest import ROOT, Server
 from conversations import metrics
 from images import drawing, encode, impression, refusal, shown
 from mock_hub import MockHub, url_of
+from rotations import write_twins
 
 FIXTURES = ROOT / "tests" / "fixtures"
 EVERY_FIXTURE = sorted(
@@ -50,6 +51,16 @@ def request(seed, length=21, **more):
 
 def bits(choice):
     return choice["token_ids"], choice["logprobs"]
+
+
+def test_rotated_weights_have_the_processors_bits(start_server, tmp_path):
+    _, file = write_twins(tmp_path, "qwen-moe-mtp", 2)
+    devices = [("--device", "cpu"), CUDA, (*CUDA, "--cpu-experts", 1), (*CUDA, "--gpu-layers", 1)]
+    cpu, *others = (
+        bits(start_server(file, "--threads", 1, "--cache-memory", "16MiB", *flags).complete(**request(0, 40)))
+        for flags in devices
+    )
+    assert others == [cpu] * 3
 
 
 @pytest.mark.parametrize("name", EVERY_FIXTURE)

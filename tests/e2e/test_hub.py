@@ -14,7 +14,9 @@ from gguf_files import FIXTURES, Gguf
 from mock_hub import COMMIT, MockHub, etag_of, url_of
 
 SHARD = "model.safetensors-00001-of-00002.safetensors"
-SIDE_FILES = [f"{kind}-Q4_K_M.gguf" for kind in ("mmproj", "imatrix", "dflash", "eagle3", "dspark")] + ["t.imatrix.gguf"]
+SIDE_FILES = [f"{kind}-Q4_K_M.gguf" for kind in ("mmproj", "imatrix", "dflash", "eagle3", "dspark")] + [
+    "t.imatrix.gguf"
+]
 
 
 @pytest.fixture

@@ -1,33 +1,19 @@
 """A GGUF file with rotated weights answers as its twin without them."""
 
-import numpy as np
 import pytest
 from gguf import GGUFValueType as Kind
 
-from gguf_files import Gguf
-from rotations import MATRICES, rotate
+from rotations import MATRICES, even_sized, rotate, write_twins
 
 F32 = ("--dtype", "float32", "--threads", 1, "--cache-memory", "16MiB")
-BODY = {"prompt": list(range(5, 45)), "max_tokens": 8, "temperature": 0, "ignore_eos": True, "echo": True, "logprobs": 0}
-
-
-def even_sized(name):
-    """The fixture, with zeros after its odd sizes, so that blocks of 2 divide each row."""
-    file = Gguf(name)
-    odd = {key: value for key, (value, *_) in file.keys.items() if key.endswith("forward_length") and value % 2}
-    for key, value in odd.items():
-        file.set(key, value + 1)
-    for key, tensor in file.tensors.items():
-        if "ffn_" in key:
-            file.tensors[key] = np.pad(tensor, [(0, int(side in odd.values())) for side in tensor.shape])
-    return file
-
-
-def write_twins(folder, name, block, *arguments):
-    file = even_sized(name)
-    plain = file.write(folder / "plain.gguf")
-    assert len(rotate(file, block, *arguments)) > 3
-    return plain, file.write(folder / "rotated.gguf")
+BODY = {
+    "prompt": list(range(5, 45)),
+    "max_tokens": 8,
+    "temperature": 0,
+    "ignore_eos": True,
+    "echo": True,
+    "logprobs": 0,
+}
 
 
 @pytest.mark.parametrize(
@@ -47,18 +33,6 @@ def test_a_rotated_file_equals_its_twin(start_server, tmp_path, name, block, pat
     assert rotated["logprobs"]["token_logprobs"][1:] == pytest.approx(plain["logprobs"]["token_logprobs"][1:], abs=1e-3)
 
 
-class TestOnTheCard:
-    @pytest.fixture(scope="class")
-    def braid(self, braid):
-        return braid.with_name("braid-emulated")
-
-    def test_it_has_the_processors_bits(self, start_server, tmp_path):
-        _, file = write_twins(tmp_path, "qwen-moe-mtp", 2)
-        devices = [["cpu"], ["cuda"], ["cuda", "--cpu-experts", 1], ["cuda", "--gpu-layers", 1]]
-        cpu, *others = (start_server(file, *F32[2:], "--device", *flags).complete(**BODY) for flags in devices)
-        assert [other["logprobs"] for other in others] == [cpu["logprobs"]] * 3
-
-
 @pytest.mark.parametrize(
     ("key", "entry", "words"),
     [
@@ -72,7 +46,7 @@ class TestOnTheCard:
     ],
 )
 def test_a_rotation_that_cannot_be_undone_is_named(run, tmp_path, key, entry, words):
-    file = even_sized("qwen-moe")
+    file = even_sized("qwen-moe-mtp")
     rotate(file, 2)
     file.keys[f"prism.hadamard.{key}"] = entry
     result = run("generate", file.write(tmp_path / "model.gguf"), "a")

@@ -79,7 +79,9 @@ def test_fp8_equals_its_widened_weights(copy_model, start_server, layout):
             suffix = "_weight_scale" if experts and "nvidia" in layout else "_scale"
             tensors[name + suffix] = stored(scales.reshape(experts + list(shape_of(*grid))))
             tensors[name.replace(".weight", ".input_scale") if not experts else name + "_input_scale"] = stored(0.5)
-            widened[name] = stored(FLOAT8[codes] * scales.repeat(block[0], -2).repeat(block[1], -1)[..., :rows, :columns])
+            widened[name] = stored(
+                FLOAT8[codes] * scales.repeat(block[0], -2).repeat(block[1], -1)[..., :rows, :columns]
+            )
         tensors["model.layers.1.self_attn.k_proj.k_scale"] = tensors["model.layers.1.self_attn.v_scale"] = stored(2)
     write_settings(narrow, settings)
     assert scores(start_server(narrow, *F32)) == scores(start_server(wide, *F32))
