@@ -15,6 +15,7 @@ FilePath = str | os.PathLike[str]
 class LoadOptions(TypedDict, total=False):
     dtype: Any
     quantization: str | None
+    memory: str | int | None
     cache_memory: str | int | None
     max_model_len: int | None
     max_batch_tokens: int | None

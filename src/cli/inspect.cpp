@@ -48,7 +48,7 @@ Json to_json(const std::vector<StateInfo>& states) {
   return all;
 }
 
-void print_json(const Model& model, const MemoryPlan& plan) {
+void print_json(const Model& model, const MemoryPlan& plan, const LoadOptions& options) {
   Json layers = Json::array(), capacity = Json::array(), draft_head;
   for (const LayerInfo& layer : describe_layers(model))
     layers.push_back({{"index", layers.size()}, {"type", layer.type}, {"states", to_json(layer.states)}});
@@ -60,12 +60,16 @@ void print_json(const Model& model, const MemoryPlan& plan) {
   Json report{{"model_type", model.type},
               {"max_model_len", plan.max_model_len},
               {"weight_bytes", plan.weight_bytes},
+              {"table_bytes", plan.table_bytes},
+              {"least_memory_bytes", plan.least_host_bytes(options)},
               {"bytes_per_token", declared_bytes(model, true)},
               {"bytes_per_request", declared_bytes(model, false)},
               {"cache_bytes", plan.arena_bytes()},
               {"capacity", capacity},
               {"layers", layers},
               {"draft_head", draft_head}};
+  if (plan.disk)
+    report["disk"] = {{"expert_bytes", plan.disk->expert_bytes}, {"memory_bytes", plan.disk->memory_bytes}};
   if (plan.card) {
     report["gpu"] = {{"gpu_layers", plan.card->split.gpu_layers},     {"cpu_experts", plan.card->split.cpu_experts},
                      {"usable_bytes", plan.room.card_bytes},          {"weight_bytes", plan.card->weight_bytes},
@@ -92,6 +96,8 @@ void print_text(const Model& model, const MemoryPlan& plan) {
     }
   }
   fmt::print("\nWeights:      {}, {}\n", format_bytes(plan.weight_bytes), plan.weight_formats);
+  if (plan.table_bytes > 0) fmt::print("Tables:       {}, which stay on disk\n", format_bytes(plan.table_bytes));
+  if (plan.disk) fmt::print("Experts:      stay on disk: {}\n", plan.describe_disk());
   if (plan.room.vision_bytes > 0)
     fmt::print("Vision:       up to {}, from the first image on\n", format_bytes(plan.room.vision_bytes));
   if (plan.card) {
@@ -127,9 +133,10 @@ int inspect(const InspectCommand& command) {
   room.vision_bytes =
       estimate_vision_bytes(config, model, command.load, *room.make_counter(thread_count(command.load)));
   const MemoryPlan plan = plan_memory(model, tensors, command.load, room);
+  check_budget(plan, command.load);
   check_card(plan, command.load);
   if (command.json) {
-    print_json(model, plan);
+    print_json(model, plan, command.load);
   } else {
     print_text(model, plan);
   }

@@ -19,6 +19,12 @@ MemoryRoom room_on(const cuda::Card& card, std::uint64_t free_bytes) {
   return {available_memory_bytes(), card, free_bytes - std::min(kMostReserveBytes, free_bytes / 16)};
 }
 
+MemoryRoom within(std::optional<std::uint64_t> memory_bytes, MemoryRoom room) {
+  room.is_budget = memory_bytes && *memory_bytes <= room.host_bytes;
+  if (room.is_budget) room.host_bytes = *memory_bytes;
+  return room;
+}
+
 std::optional<int> card_index(const LoadOptions& options) {
   std::optional<int> index;
   try {
@@ -53,7 +59,9 @@ std::unique_ptr<Device> MemoryRoom::make_counter(int threads) const {
 }
 
 ChosenDevice::ChosenDevice(const LoadOptions& options)
-    : kernel_set_(kernels::choose_kernel_set(options.kernels)), limit_bytes_(options.gpu_memory_bytes) {
+    : kernel_set_(kernels::choose_kernel_set(options.kernels)),
+      memory_bytes_(options.memory_bytes),
+      limit_bytes_(options.gpu_memory_bytes) {
   if (const std::optional<int> index = card_index(options)) {
     card_ = cuda::find_card(*index);
     runtime_ = cuda::open_runtime(*card_);
@@ -66,11 +74,14 @@ ChosenDevice::ChosenDevice(const LoadOptions& options)
 MemoryRoom ChosenDevice::room(std::uint64_t reserved_bytes) const {
   const std::uint64_t free_bytes =
       std::max(card_ ? runtime_->free_bytes() : available_memory_bytes(), reserved_bytes) - reserved_bytes;
-  return card_ ? room_on(*card_, std::min(free_bytes, limit_bytes_.value_or(free_bytes))) : MemoryRoom{free_bytes};
+  return within(memory_bytes_, card_ ? room_on(*card_, std::min(free_bytes, limit_bytes_.value_or(free_bytes)))
+                                     : MemoryRoom{free_bytes});
 }
 
 MemoryRoom ChosenDevice::possible_room() const {
-  return card_ ? room_on(*card_, std::min(card_->memory_bytes, limit_bytes_.value_or(card_->memory_bytes))) : room(0);
+  if (!card_) return room(0);
+  return within(memory_bytes_,
+                room_on(*card_, std::min(card_->memory_bytes, limit_bytes_.value_or(card_->memory_bytes))));
 }
 
 std::unique_ptr<Device> ChosenDevice::make(int threads) const {
@@ -80,11 +91,11 @@ std::unique_ptr<Device> ChosenDevice::make(int threads) const {
 
 MemoryRoom ChosenDevice::room_for(const LoadOptions& options) {
   const std::optional<int> index = card_index(options);
-  if (!index) return {available_memory_bytes()};
-  if (options.gpu_memory_bytes) return room_on({}, *options.gpu_memory_bytes);
+  if (!index) return within(options.memory_bytes, {available_memory_bytes()});
+  if (options.gpu_memory_bytes) return within(options.memory_bytes, room_on({}, *options.gpu_memory_bytes));
   try {
     const cuda::Card card = cuda::find_card(*index);
-    return room_on(card, cuda::open_runtime(card)->free_bytes());
+    return within(options.memory_bytes, room_on(card, cuda::open_runtime(card)->free_bytes()));
   } catch (const Error& error) {
     fail(error.kind(), "{}; to plan without a card, give --gpu-memory, such as 12GiB", error.what());
   }

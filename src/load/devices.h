@@ -22,6 +22,7 @@ struct MemoryRoom {
   std::optional<cuda::Card> card;
   std::uint64_t card_bytes = 0;    // less a reserve for the driver
   std::uint64_t vision_bytes = 0;  // that the first image will take of it
+  bool is_budget = false;          // `host_bytes` is what --memory allows, and the machine has that much free
 
   // Where the cache is.
   std::uint64_t device_bytes() const { return card ? card_bytes : host_bytes; }
@@ -44,7 +45,8 @@ class ChosenDevice {
 
  private:
   kernels::KernelSet kernel_set_;
-  std::optional<std::uint64_t> limit_bytes_;
+  std::optional<std::uint64_t> memory_bytes_;
+  std::optional<std::uint64_t> limit_bytes_;  // of the card
   std::optional<cuda::Card> card_;
   std::shared_ptr<cuda::Runtime> runtime_;
 };

@@ -58,11 +58,12 @@ void check_disk_options(const LoadOptions& options) {
   DiskFolder::create(options.disk_cache);
 }
 
-std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Config& config, ModelExecutor& executor) {
+std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Config& config, ModelExecutor& executor,
+                                           std::uint64_t unread) {
   const std::string facts =
-      fmt::format("{} {} {} {} {}", arithmetic::kVersion, executor.layout().block_bytes,
+      fmt::format("{} {} {} {} {} {}", arithmetic::kVersion, unread, executor.layout().block_bytes,
                   executor.device().checksum(executor.weights()), probe(executor), dump_json(config.whole())) +
-      (executor.tower() != nullptr ? describe_tower(*executor.tower()) : "");
+      executor.table_stamps() + (executor.tower() != nullptr ? describe_tower(*executor.tower()) : "");
   const std::uint64_t limit_bytes = options.disk_cache_bytes.value_or(kDefaultDiskBytes);
   auto disk = std::make_unique<DiskCache>(DiskCache::Options{std::filesystem::absolute(options.disk_cache), limit_bytes,
                                                              XXH3_64bits(facts.data(), facts.size()), executor.layout(),

@@ -13,7 +13,8 @@ namespace braid {
 // Throws kInvalidArgument if the options contradict each other, or kSystem if the folder cannot be made.
 void check_disk_options(const LoadOptions& options);
 
-// The executor has not run yet, and outlives the result.
-std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Config& config, ModelExecutor& executor);
+// The executor has not run yet, and outlives the result. `unread` stands for the weights that are not in its memory.
+std::unique_ptr<DiskCache> open_disk_cache(const LoadOptions& options, const Config& config, ModelExecutor& executor,
+                                           std::uint64_t unread);
 
 }  // namespace braid

@@ -56,6 +56,7 @@ void check_card(const MemoryPlan& plan, const LoadOptions& options) {
 
 MemoryPlan plan_within(Model& model, const Checkpoint* checkpoint, const LoadOptions& options, const MemoryRoom& room) {
   const MemoryPlan plan = plan_memory(model, checkpoint, options, room);
+  check_budget(plan, options);
   check_card(plan, options);
   if (fits_host(plan)) return plan;
   const std::uint64_t request_bytes = host_request_bytes(plan);

@@ -23,12 +23,21 @@ namespace {
 
 // Sending experts to the card pays only for a whole batch, which the processor would take longer than a usual step for.
 constexpr double kSendingSeconds = 8;
+// A step of a prompt reads nearly all experts that are on disk. It gets so long that a slow SSD takes half of it.
+constexpr double kSweptBytesPerSecond = 250e6;
 
-WeightLoading weight_loading(const Checkpoint& checkpoint, const LoadOptions& options) {
+WeightLoading weight_loading(const Checkpoint& checkpoint, const MemoryPlan& plan, const LoadOptions& options) {
   WeightLoading loading{.check = [&checkpoint] { check_unchanged(checkpoint); }};
   if (options.keep_packed_weights)
     loading.cache_bytes = options.weight_cache_bytes.value_or(cpu::WeightCache::kDefaultLimitBytes);
+  if (plan.disk) loading.expert_bytes = plan.disk->memory_bytes;
   return loading;
+}
+
+// How long a step of prompts alone may take.
+double prefill_seconds(const MemoryPlan& plan) {
+  if (plan.disk) return kSendingSeconds + static_cast<double>(plan.absent_bytes()) / kSweptBytesPerSecond;
+  return plan.card && plan.card->split.cpu_experts > 0 ? kSendingSeconds : kPrefillStepSeconds;
 }
 
 std::string_view remark_on_weights(const Checkpoint& checkpoint, const LoadOptions& options) {
@@ -73,9 +82,9 @@ void check_arena(const MemoryPlan& plan, const LoadOptions& options) {
     fail(ErrorKind::kInvalidArgument, "--cache-memory is {}, and {}",
          format_bytes(options.cache_memory_bytes.value_or(plan.arena_bytes())), plan.describe_capacity());
   }
-  if (!plan.card && plan.weight_bytes + plan.arena_bytes() > plan.room.host_bytes) {
+  if (!plan.card && plan.host_weight_bytes() + plan.arena_bytes() > plan.room.host_bytes) {
     log(LogLevel::kWarning, "the weights and a full cache take {}, and {} of memory is available; lower --cache-memory",
-        format_bytes(plan.weight_bytes + plan.arena_bytes()), format_bytes(plan.room.host_bytes));
+        format_bytes(plan.host_weight_bytes() + plan.arena_bytes()), format_bytes(plan.room.host_bytes));
   }
 }
 
@@ -107,6 +116,11 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options, cons
     plan = plan_within(model, &checkpoint, options, room);
   }
   if (!options.cache_memory_bytes) resize_arena(plan, serving);
+  if (!options.cache_memory_bytes && serving.cache_tokens && !plan.card) {  // experts may have to make room
+    LoadOptions sized = options;
+    sized.cache_memory_bytes = plan.arena_bytes();
+    plan = plan_within(model, &checkpoint, sized, room);
+  }
   check_card(plan, options);
   check_arena(plan, options);
   EngineParts parts{text.tokenizer,       adapt(text.chat_format, serving),
@@ -119,6 +133,10 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options, cons
   log(LogLevel::kInfo, "loading {}: {}, {} layers; weights are {}, {}{}", printable(name, 400), model.type,
       layers.size(), plan.weight_formats, format_bytes(plan.weight_bytes), remark_on_weights(checkpoint, options));
   if (plan.card) log(LogLevel::kInfo, "the GPU runs {}", plan.describe_split());
+  if (plan.disk) log(LogLevel::kInfo, "the experts stay on disk: {}", plan.describe_disk());
+  if (plan.table_bytes > 0)
+    log(LogLevel::kInfo, "its tables of {} stay on disk, and each token reads its own rows",
+        format_bytes(plan.table_bytes));
   if (model.draft_head) log(LogLevel::kInfo, "it has an MTP head, which drafts tokens");
   if (parts.chat_format.has_template()) take_published_sampling(parts.defaults, model, source->config());
 
@@ -134,15 +152,17 @@ LoadedModel load_model(const std::string& name, const LoadOptions& options, cons
 
   source->check_unchanged();
   std::unique_ptr<Device> device = chosen.make(plan.threads);
-  std::unique_ptr<Buffer> weights = device->load(model.list_weights(), checkpoint, weight_loading(checkpoint, options));
+  const WeightList list = model.list_weights();
+  const std::uint64_t unread = plan.disk ? cpu::fingerprint(cpu::weights_on_disk(list), checkpoint) : 0;
+  std::unique_ptr<Buffer> weights = device->load(list, checkpoint, weight_loading(checkpoint, plan, options));
   auto executor = std::make_unique<ModelExecutor>(std::move(device), std::move(model), std::move(weights),
                                                   ModelExecutor::Options{plan.max_batch_tokens, plan.block_count},
                                                   std::move(tower));
   ModelExecutor& owned = *executor;
   parts.drafting = {options.speculation, owned.has_draft_head()};
-  if (plan.card && plan.card->split.cpu_experts > 0) parts.prefill_seconds = kSendingSeconds;
+  parts.prefill_seconds = prefill_seconds(plan);
   parts.keeps_prefixes = options.prefix_cache;
-  if (!options.disk_cache.empty()) parts.disk = open_disk_cache(options, source->config(), *executor);
+  if (!options.disk_cache.empty()) parts.disk = open_disk_cache(options, source->config(), *executor, unread);
   parts.executor = std::move(executor);
   LoadedModel loaded{std::make_shared<Engine>(std::move(parts)), nullptr, &owned, path,
                      plan.card ? room.vision_bytes : plan.arena_bytes()};

@@ -87,6 +87,7 @@ Table load_table(LoadOptions& load) {
        [&](const std::string& text) { load.dtype = parse_dtype(text); }},
       {"quantization", "KIND", "8bit (the default), 4bit or none",
        [&](const std::string& text) { load.quantization = parse_quantization(text); }},
+      {"memory", "SIZE", "The most memory in all; experts that do not fit stay on disk", size_in(load.memory_bytes)},
       {"cache-memory", "SIZE", "Memory for the states of all requests, such as 2GiB", size_in(load.cache_memory_bytes)},
       {"max-model-len", "N", "The most tokens of a prompt and its answer (default: the model's)",
        number<int>(load.max_model_len, 2)},

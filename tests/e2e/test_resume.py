@@ -209,6 +209,7 @@ CHANGES_NONE = [
     ["--no-vision"],
     ["--threads", 2],
     ["--kernels", "portable"],
+    ["--memory", "1GiB"],
     ["--cache-memory", "64MiB"],
     ["--max-batch-tokens", 7],
     ["--speculation", "off"],

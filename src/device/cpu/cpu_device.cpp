@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 #include "device/cpu/packing.h"
-#include "device/cpu/weight_cache.h"
+#include "device/cpu/weight_loading.h"
 
 namespace braid::cpu {
 namespace {
@@ -86,19 +86,14 @@ std::unique_ptr<Buffer> CpuDevice::allocate(std::uint64_t bytes, std::string_vie
   return std::make_unique<HostBuffer>(std::make_shared<const Mapping>(bytes, purpose));
 }
 
-std::uint64_t CpuDevice::weight_bytes(const WeightList& weights) const { return lay_out(weights, nullptr); }
+std::uint64_t CpuDevice::weight_bytes(const WeightList& weights) const {
+  return lay_out(resident_weights(weights), nullptr);
+}
 
 // It brings its own threads, since steps may be running.
 std::unique_ptr<Buffer> CpuDevice::load(const WeightList& weights, const Checkpoint& checkpoint,
                                         const WeightLoading& loading) const {
-  const auto pack = [&] {
-    Mapping packed = pack_weights(weights, checkpoint, workspace_.kernels(), workspace_.threads());
-    loading.check();
-    return packed;
-  };
-  if (!loading.cache_bytes) return std::make_unique<HostBuffer>(std::make_shared<const Mapping>(pack()));
-  const WeightCache cache(WeightCache::default_folder(), *loading.cache_bytes);
-  return std::make_unique<HostBuffer>(cache.load(weights, checkpoint, workspace_.threads(), pack));
+  return std::make_unique<HostBuffer>(load_weights(weights, checkpoint, loading, workspace_));
 }
 
 std::uint64_t CpuDevice::checksum(const Buffer& buffer) const {

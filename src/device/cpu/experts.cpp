@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "device/cpu/cpu_device.h"
-#include "device/cpu/products.h"
+#include "device/cpu/expert_turn.h"
 
 namespace braid::cpu {
 namespace {
@@ -46,6 +46,11 @@ void CpuDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, con
   if (workspace_.only_counts()) return;
 
   sorted.sort(choices.experts);
+  std::optional<ExpertTurn> turn;
+  if (experts.front().up.matrix.stays_on_disk) turn.emplace(experts).begin(sorted.starts, input.count);
+  const auto multiply_half = [&](std::span<FedProduct> half) {
+    turn ? turn->multiply(workspace_, half) : multiply_all(workspace_, half, Operation::kProducts);
+  };
   // One for each expert that has tokens.
   const auto list_products = [&](const Operand& inputs, Rows outputs, const auto& product_of) {
     std::size_t used = 0;
@@ -60,7 +65,7 @@ void CpuDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, con
   const std::span<FedProduct> ups = list_products(gathered, inner.floats, first_half);
   tokens.prepare(workspace_, forms_for(ups), input, norm);
   gathered.gather(workspace_, forms_for(ups), tokens, sorted.rows);
-  multiply_all(workspace_, ups, Operation::kProducts);
+  multiply_half(ups);
 
   const Rows results = gathered.floats;
   const std::span<FedProduct> downs = list_products(
@@ -68,7 +73,7 @@ void CpuDevice::mix_experts(std::span<const MlpWeights> experts, Rows input, con
   if (const auto& rotation = experts.front().down.matrix.rotation)
     rotate(*rotation, Turning::kForth, inner.floats, inner.floats);
   inner.prepare(workspace_, forms_for(downs));
-  multiply_all(workspace_, downs, Operation::kProducts);
+  multiply_half(downs);
 
   workspace_.for_each_row(Operation::kRouting, sums.count, [&](int row) {
     for (int rank = 0; rank < chosen; ++rank) {

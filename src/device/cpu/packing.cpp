@@ -3,97 +3,102 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <deque>
 #include <utility>
 
 #include "base/byte_progress.h"
 #include "base/interrupt.h"
 #include "base/log.h"
-#include "device/arithmetic.h"
+#include "base/machine.h"
 #include "device/cpu/kernels/matmul/pack.h"
 
 namespace braid::cpu {
 namespace {
 
-using kernels::kPanelOutputs;
+constexpr std::uint64_t kHashedBytes = 16 * kMiB;
+static_assert(Packing::kPieceBytes % kHashedBytes == 0);
 
-// One thread's memory for the work.
-class Packer {
+std::uint64_t packed_bytes(const Vector& vector) {
+  return round_up<std::uint64_t>(element_count(vector.shape), kernels::kPanelOutputs) * sizeof(float);
+}
+
+// Packs the weights from first to last, a batch at a time.
+class PackingPass {
  public:
-  explicit Packer(const kernels::RoundingKernels& rounding) : rounding_(rounding) {}
+  // If it is to spare the file cache, that keeps nothing of what has been read.
+  PackingPass(const Packing& packing, std::uint64_t size_bytes, bool spares_cache)
+      : packing_(packing),
+        spares_cache_(spares_cache),
+        pool_(packing.threads),
+        packers_(pool_.size(), Packer(packing.kernel_set.rounding)),
+        progress_("Packing the weights", 0, size_bytes, is_logged(LogLevel::kInfo) && size_bytes > kGiB / 4) {}
 
-  void pack_vector(const Vector& vector, const Tensor& tensor, bool is_final, float* into) {
-    tensor.read_floats(0, tensor.shape[0], stored_, values_);
-    for (std::int64_t i = 0; i < std::ssize(values_); ++i) {
-      float value = values_[i];
-      if (vector.form == Vector::Form::kPlusOne && !is_final) value += 1;
-      if (vector.form == Vector::Form::kNegativeExp && !is_final) value = -static_cast<float>(arithmetic::exp(value));
-      const std::int64_t taps = vector.form == Vector::Form::kTapsFirst ? vector.shape.back() : 1;
-      into[i % taps * vector.shape.front() + i / taps] = value;
-    }
+  std::uint64_t done_bytes() const { return done_bytes_; }
+  const std::vector<std::uint64_t>& hashes() const { return hashes_; }
+
+  // They come first. `into` holds zeros.
+  void pack_vectors(std::byte* into) {
+    const std::vector<Vector*>& vectors = packing_.weights.vectors;
+    std::vector<std::uint64_t> offsets;
+    offsets.reserve(vectors.size());
+    for (const Vector* vector : vectors)
+      offsets.push_back(std::exchange(done_bytes_, done_bytes_ + packed_bytes(*vector)));
+    pool_.for_each(static_cast<int>(vectors.size()), [&](int index, int thread) {
+      packers_[thread].pack_vector(*vectors[index], *packing_.checkpoint.find(vectors[index]->name),
+                                   packing_.checkpoint.has_final_vectors,
+                                   reinterpret_cast<float*>(into + offsets[index]));
+    });
   }
 
-  void pack_panel(const Matrix& matrix, const Tensor& tensor, int panel, std::byte* into) {
-    const int first = panel * kPanelOutputs, rows = std::min(kPanelOutputs, matrix.outputs - first);
-    if (tensor.type->is_quantized() && tensor.type->format == matrix.format)
-      return copy_codes(matrix, tensor, first, rows, into);
-    tensor.read_floats(first, rows, stored_, values_);
-    if (block_groups(matrix.format) > 0) return round(matrix, rows, into);
-    padded_.assign(groups_of(matrix) * kGroupInputs, 0);
-    for (int row = 0; row < rows; ++row) {
-      std::copy_n(&values_[std::size_t{1} * row * matrix.inputs], matrix.inputs, padded_.begin());
-      kernels::pack_floats(matrix.format, padded_.data(), groups_of(matrix), row, into);
+  // The next runs, until they have at least so many bytes or none is left.
+  void pack_runs(std::byte* into, std::uint64_t least_bytes) {
+    struct Task {
+      const StoredEntry* entry;
+      int run;
+      std::byte* into;
+    };
+    std::vector<Task> tasks;
+    std::uint64_t bytes = 0;
+    while (bytes < least_bytes && find_run()) {
+      tasks.push_back({&open_.back(), next_run_, into + bytes});
+      bytes += open_.back().bytes_of(next_run_++);
     }
+    const std::size_t first = hashes_.size();
+    hashes_.resize(first + tasks.size());
+    pool_.for_each(static_cast<int>(tasks.size()), [&](int index, int thread) {
+      check_interrupt();
+      const Task& task = tasks[index];
+      packers_[thread].pack_run(*task.entry, task.run, task.into);
+      hashes_[first + index] = hash_of({task.into, task.entry->bytes_of(task.run)});
+    });
+    for (; open_.size() > 1; open_.pop_front()) {
+      if (spares_cache_) open_.front().dismiss();
+    }
+    progress_.update(done_bytes_ += bytes);
   }
 
  private:
-  void copy_codes(const Matrix& matrix, const Tensor& tensor, int first, int rows, std::byte* into) {
-    const Tensor::Factors& factors = tensor.factors;
-    float row_factors[kPanelOutputs];
-    for (std::int64_t row = 0, read = -1; factors.values && row < rows; ++row) {
-      const std::int64_t place = tensor.row_places ? (*tensor.row_places)[first + row] : first + row;
-      const std::int64_t index = (factors.first_row + place) / factors.block_rows;
-      if (index != std::exchange(read, index)) factors.values->read_floats(index, 1, stored_, values_);
-      row_factors[row] = factors.are_divisors ? 1 / values_.front() : values_.front();
-    }
-    tensor.read_rows(first, rows, stored_);
-    kernels::pack_stored(*tensor.type, stored_.data(), rows, matrix.inputs, factors.values ? row_factors : nullptr,
-                         into);
+  bool find_run() {
+    if (!open_.empty() && next_run_ < open_.back().runs()) return true;
+    if (next_entry_ == packing_.weights.matrices.size()) return false;
+    open_.emplace_back(packing_.weights.matrices[next_entry_++], packing_.checkpoint);
+    next_run_ = 0;
+    return true;
   }
 
-  void round(const Matrix& matrix, int rows, std::byte* into) {
-    const int width = block_groups(matrix.format) * kGroupInputs;
-    for (int first = 0; first < matrix.inputs; first += width) {
-      padded_.assign(width * kPanelOutputs, 0);
-      for (int row = 0; row < rows; ++row) {
-        const float* const values = &values_[std::size_t{1} * row * matrix.inputs + first];
-        for (int i = 0, count = std::min(width, matrix.inputs - first); i < count; ++i)
-          padded_[i * kPanelOutputs + row] = values[i];
-      }
-      rounding_.round(matrix.format, padded_.data(), blocks_);
-      for (int row = 0; row < rows; ++row)
-        kernels::pack_block(matrix.format, blocks_[row], first / width, groups_of(matrix), row, into);
-    }
-  }
-
-  kernels::RoundingKernels rounding_;
-  std::vector<std::byte> stored_;
-  std::vector<float> values_;
-  std::vector<float> padded_;
-  RowBlock blocks_[kPanelOutputs] = {};
+  const Packing& packing_;
+  bool spares_cache_;
+  ThreadPool pool_;
+  std::vector<Packer> packers_;
+  ByteProgress progress_;
+  std::deque<StoredEntry> open_;
+  std::size_t next_entry_ = 0;
+  int next_run_ = 0;  // of the last open entry
+  std::uint64_t done_bytes_ = 0;
+  std::vector<std::uint64_t> hashes_;
 };
 
-template <class BytesAt>
-std::uint64_t checksum_of_runs(std::uint64_t size_bytes, int threads, const BytesAt& bytes_at) {
-  constexpr std::uint64_t kRunBytes = 16 * kMiB;
-  std::vector<std::uint64_t> hashes(divide_up(size_bytes, kRunBytes));
-  ThreadPool(threads).for_each(static_cast<int>(hashes.size()), [&](int index, int /*thread*/) {
-    check_interrupt();
-    const std::uint64_t start = index * kRunBytes;
-    const std::span<const std::byte> bytes = bytes_at(start, std::min(kRunBytes, size_bytes - start));
-    hashes[index] = XXH3_64bits(bytes.data(), bytes.size());
-  });
-  return XXH3_64bits(hashes.data(), std::span(hashes).size_bytes());
-}
+bool is_on_disk(const std::vector<Matrix*>& entry) { return entry.front()->stays_on_disk; }
 
 }  // namespace
 
@@ -101,7 +106,7 @@ std::uint64_t lay_out(const WeightList& weights, const std::byte* base) {
   std::uint64_t end = 0;
   for (Vector* vector : weights.vectors) {
     if (base != nullptr) vector->data = address_of(base + end);
-    end += round_up<std::uint64_t>(element_count(vector->shape), kPanelOutputs) * sizeof(float);
+    end += packed_bytes(*vector);
   }
   for (const auto& entry : weights.matrices) {
     std::size_t stride = 0;
@@ -115,45 +120,76 @@ std::uint64_t lay_out(const WeightList& weights, const std::byte* base) {
   return end;
 }
 
-Mapping pack_weights(const WeightList& weights, const Checkpoint& checkpoint, const kernels::KernelSet& kernel_set,
-                     int threads) {
-  ThreadPool pool(threads);
+WeightList weights_on_disk(const WeightList& weights) {
+  WeightList own;
+  std::ranges::copy_if(weights.matrices, std::back_inserter(own.matrices), is_on_disk);
+  return own;
+}
+
+WeightList resident_weights(WeightList weights) {
+  std::erase_if(weights.matrices, is_on_disk);
+  return weights;
+}
+
+Mapping Packing::into_memory() const {
   Mapping memory(lay_out(weights, nullptr), "the weights");
   lay_out(weights, memory.data());
-
-  std::vector<Packer> packers(pool.size(), Packer(kernel_set.rounding));
-  pool.for_each(static_cast<int>(weights.vectors.size()), [&](int index, int thread) {
-    const Vector& vector = *weights.vectors[index];
-    packers[thread].pack_vector(vector, *checkpoint.find(vector.name), checkpoint.has_final_vectors,
-                                pointer_to<float>(vector.data));
-  });
-  ByteProgress progress("Packing the weights", 0, memory.size_bytes(),
-                        is_logged(LogLevel::kInfo) && memory.size_bytes() > kGiB / 4);
-  for (const auto& entry : weights.matrices) {
-    for (const Matrix* matrix : entry) {
-      const Tensor& tensor = *checkpoint.find(matrix->name);
-      pool.for_each(panels_of(*matrix), [&](int panel, int thread) {
-        check_interrupt();
-        packers[thread].pack_panel(*matrix, tensor, panel, panel_of(*matrix, panel));
-      });
-    }
-    progress.update(panel_of(*entry.front(), panels_of(*entry.front())) - memory.data());
-  }
+  PackingPass pass(*this, memory.size_bytes(), false);
+  pass.pack_vectors(memory.data());
+  while (pass.done_bytes() < memory.size_bytes()) pass.pack_runs(memory.data() + pass.done_bytes(), kPieceBytes);
+  check();
   return memory;
 }
 
+std::vector<std::uint64_t> Packing::stream(const std::function<void(std::span<const std::byte>)>& take) const {
+  const std::uint64_t size_bytes = lay_out(weights, nullptr);
+  std::uint64_t widest_turn = 0;
+  for (const auto& entry : weights.matrices) widest_turn = std::max(widest_turn, entry.front()->stride_bytes);
+  // A batch passes its end by less than a run.
+  const Mapping room(lay_out({.vectors = weights.vectors}, nullptr) + kPieceBytes + kMiB + widest_turn,
+                     "packing the weights");
+  // What is written will be mapped next, so the source must not push it out of the file cache.
+  PackingPass pass(*this, size_bytes, 2 * size_bytes > available_memory_bytes());
+  pass.pack_vectors(room.data());
+  for (std::uint64_t given = 0; given < size_bytes; given += kPieceBytes) {
+    if (const std::uint64_t held = pass.done_bytes() - given; held < kPieceBytes)
+      pass.pack_runs(room.data() + held, kPieceBytes - held);
+    const std::uint64_t held = pass.done_bytes() - given, bytes = std::min(held, kPieceBytes);
+    take({room.data(), bytes});
+    std::copy(room.data() + bytes, room.data() + held, room.data());
+  }
+  check();
+  return pass.hashes();
+}
+
+std::uint64_t hash_of(std::span<const std::byte> bytes) { return XXH3_64bits(bytes.data(), bytes.size()); }
+
+void Checksum::add(std::span<const std::byte> bytes) {
+  const auto count = static_cast<int>(divide_up(bytes.size(), kHashedBytes));
+  const std::size_t first = hashes_.size();
+  hashes_.resize(first + count);
+  ThreadPool(std::clamp(count, 1, threads_)).for_each(count, [&](int index, int /*thread*/) {
+    check_interrupt();
+    const std::span<const std::byte> rest = bytes.subspan(index * kHashedBytes);
+    hashes_[first + index] = hash_of(rest.first(std::min(kHashedBytes, rest.size())));
+  });
+}
+
 std::uint64_t checksum_of(std::span<const std::byte> memory, int threads) {
-  return checksum_of_runs(memory.size(), threads,
-                          [&](std::uint64_t start, std::uint64_t bytes) { return memory.subspan(start, bytes); });
+  Checksum checksum(threads);
+  checksum.add(memory);
+  return checksum.value();
 }
 
 std::uint64_t checksum_of(const Buffer& buffer) {
+  Checksum checksum(1);
   std::vector<std::byte> copy;
-  return checksum_of_runs(buffer.size_bytes(), 1, [&](std::uint64_t start, std::uint64_t bytes) {
-    copy.resize(bytes);
+  for (std::uint64_t start = 0; start < buffer.size_bytes(); start += kHashedBytes) {
+    copy.resize(std::min(kHashedBytes, buffer.size_bytes() - start));
     buffer.read(start, copy);
-    return std::span<const std::byte>(copy);
-  });
+    checksum.add(copy);
+  }
+  return checksum.value();
 }
 
 }  // namespace braid::cpu

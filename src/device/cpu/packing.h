@@ -1,31 +1,59 @@
-// Reads a checkpoint's tensors into one region of memory, in the form that the kernels read.
-//
-// A vector is followed by zeros up to a whole panel. The matrices of one entry take turns: a panel of each, and then
-// the next.
+// Reads a checkpoint's tensors into one region, in the form that the kernels read: the vectors, each followed by zeros
+// up to a whole panel, and then the entries of matrices.
 #pragma once
 
+#include <functional>
 #include <span>
+#include <vector>
 
 #include "base/memory.h"
-#include "device/cpu/workspace.h"
+#include "device/cpu/packer.h"
 
 namespace braid::cpu {
 
-inline int panels_of(const Matrix& matrix) { return divide_up(matrix.outputs, kernels::kPanelOutputs); }
-inline int groups_of(const Matrix& matrix) { return divide_up(matrix.inputs, kGroupInputs); }
 inline std::byte* panel_of(const Matrix& matrix, int index) {
   return pointer_to<std::byte>(matrix.data + index * matrix.stride_bytes);
 }
 
-// In both, the matrices have their formats.
+// In all of these, the matrices have their formats.
 
 // Gives each weight its place after `base`, unless that is null. Returns the size of all.
 std::uint64_t lay_out(const WeightList& weights, const std::byte* base);
-// Gives each weight its place in the memory that it returns. Beside that, each thread holds one panel at a time.
-Mapping pack_weights(const WeightList& weights, const Checkpoint& checkpoint, const kernels::KernelSet& kernel_set,
-                     int threads);
+// The matrices that stay on disk, and all other weights.
+WeightList weights_on_disk(const WeightList& weights);
+WeightList resident_weights(WeightList weights);
 
-// It is the same for any number of threads.
+struct Packing {
+  // What stream() hands over at a time, but for the end.
+  static constexpr std::uint64_t kPieceBytes = 64 * kMiB;
+
+  const WeightList& weights;
+  const Checkpoint& checkpoint;
+  const kernels::KernelSet& kernel_set;
+  int threads;
+  std::function<void()> check = [] {};  // throws if what was just read must not be used
+
+  // Gives each weight its place in the memory that it returns.
+  Mapping into_memory() const;
+  // Hands the same bytes over in order, and never holds much more than a piece. Returns hash_of() each entry's runs.
+  std::vector<std::uint64_t> stream(const std::function<void(std::span<const std::byte>)>& take) const;
+};
+
+std::uint64_t hash_of(std::span<const std::byte> bytes);
+
+// It is the same for any number of threads, and for any cut into whole pieces of a stream.
+class Checksum {
+ public:
+  explicit Checksum(int threads) : threads_(threads) {}
+
+  void add(std::span<const std::byte> bytes);
+  std::uint64_t value() const { return hash_of(std::as_bytes(std::span(hashes_))); }
+
+ private:
+  int threads_;
+  std::vector<std::uint64_t> hashes_;
+};
+
 std::uint64_t checksum_of(std::span<const std::byte> memory, int threads);
 // The same, wherever the bytes are.
 std::uint64_t checksum_of(const Buffer& buffer);

@@ -16,7 +16,7 @@ constexpr std::uint64_t kPartBytes = 512 * kMiB;
 struct Part {
   WeightList weights;
   bool is_on_card = true;
-  std::uint64_t bytes = 0;
+  std::uint64_t bytes = 0;  // none, for the experts that stay on disk
 
   Address host_address() const {
     return weights.vectors.empty() ? weights.matrices.front().front()->data : weights.vectors.front()->data;
@@ -28,6 +28,7 @@ std::vector<Part> cut_into_parts(const WeightList& weights) {
   const WeightList vectors{.vectors = weights.vectors};
   if (!vectors.vectors.empty()) parts.push_back({vectors, true, cpu::lay_out(vectors, nullptr)});
   for (const auto& entry : weights.matrices) {
+    if (entry.front()->stays_on_disk) continue;
     const bool is_on_card = !entry.front()->stays_on_host;
     if (parts.empty() || parts.back().weights.matrices.empty() || parts.back().is_on_card != is_on_card ||
         (is_on_card && parts.back().bytes >= kPartBytes))
@@ -35,6 +36,8 @@ std::vector<Part> cut_into_parts(const WeightList& weights) {
     parts.back().weights.matrices.push_back(entry);
     parts.back().bytes += cpu::lay_out({{entry}}, nullptr);
   }
+  if (WeightList experts = cpu::weights_on_disk(weights); !experts.matrices.empty())
+    parts.push_back({std::move(experts), false});
   return parts;
 }
 
@@ -112,10 +115,10 @@ std::uint64_t CudaDevice::weight_bytes(const WeightList& weights) const {
 std::unique_ptr<Buffer> CudaDevice::load(const WeightList& weights, const Checkpoint& checkpoint,
                                          const WeightLoading& loading) const {
   const Device& cpu = host_.cpu();
-  if (loading.cache_bytes && cpu.weight_bytes(weights) + kPartBytes <= available_memory_bytes())
+  if (loading.cache_bytes && cpu.weight_bytes(weights) + loading.expert_bytes + kPartBytes <= available_memory_bytes())
     return copy_weights(weights, cpu.load(weights, checkpoint, loading));
   return std::make_unique<SplitWeights>(runtime_, weights, weight_bytes(weights), [&](const Part& part) {
-    return cpu.load(part.weights, checkpoint, {.check = loading.check});
+    return cpu.load(part.weights, checkpoint, part.bytes == 0 ? loading : WeightLoading{.check = loading.check});
   });
 }
 
