@@ -1,5 +1,6 @@
 #include "load/load.h"
 
+#include <algorithm>
 #include <chrono>
 #include <limits>
 
@@ -21,11 +22,6 @@
 namespace braid {
 namespace {
 
-// Sending experts to the card pays only for a whole batch, which the processor would take longer than a usual step for.
-constexpr double kSendingSeconds = 8;
-// A step of a prompt reads nearly all experts that are on disk. It gets so long that a slow SSD takes half of it.
-constexpr double kSweptBytesPerSecond = 250e6;
-
 WeightLoading weight_loading(const Checkpoint& checkpoint, const MemoryPlan& plan, const LoadOptions& options) {
   WeightLoading loading{.check = [&checkpoint] { check_unchanged(checkpoint); }};
   if (options.keep_packed_weights)
@@ -34,10 +30,13 @@ WeightLoading weight_loading(const Checkpoint& checkpoint, const MemoryPlan& pla
   return loading;
 }
 
-// How long a step of prompts alone may take.
+// How long a step of prompts alone may take. However short it is, it reads nearly all weights, sends the host's experts
+// to the card, and reads those on disk. That must stay a small part of it.
 double prefill_seconds(const MemoryPlan& plan) {
-  if (plan.disk) return kSendingSeconds + static_cast<double>(plan.absent_bytes()) / kSweptBytesPerSecond;
-  return plan.card && plan.card->split.cpu_experts > 0 ? kSendingSeconds : kPrefillStepSeconds;
+  constexpr double kLongSeconds = 8, kMemoryBytesPerSecond = 2e9, kDiskBytesPerSecond = 250e6;
+  if (plan.disk) return kLongSeconds + static_cast<double>(plan.absent_bytes()) / kDiskBytesPerSecond;
+  if (plan.card) return plan.card->split.cpu_experts > 0 ? kLongSeconds : kPrefillStepSeconds;
+  return std::clamp(static_cast<double>(plan.weight_bytes) / kMemoryBytesPerSecond, kPrefillStepSeconds, kLongSeconds);
 }
 
 std::string_view remark_on_weights(const Checkpoint& checkpoint, const LoadOptions& options) {
