@@ -108,7 +108,8 @@ def test_a_gguf_files_experts_are_not_copied_and_all_are_used(start_server, cram
     server = start_server(sparse, *flags)
     assert sum(path.stat().st_size for path in weight_cache.iterdir()) < sparse.stat().st_size / 5
     whole = start_server(sparse, *SMALL)
-    assert (answers(server), server.complete(**request(5, 500))) == (answers(whole), whole.complete(**request(5, 500)))
+    scored = request(5, 1) | {"prompt": list(range(500)), "echo": True}  # else the last layer skips the prompt
+    assert (server.complete(**scored), answers(server)) == (whole.complete(**scored), answers(whole))
     assert next(usage_of(server)) > 90
     assert "stay on disk" not in whole.log.read_text()
 
