@@ -28,10 +28,10 @@ FORMATS = {
     "Q5_0": Format(6, 8, 32, 22, 9.23),
     "Q5_1": Format(7, 9, 32, 24, 9.23, centre=-15.5),
     "Q8_0": Format(8, 7, 32, 34, 74),
-    "Q2_K": Format(10, 10, 256, 84, 13.9, 80, centre=1.5),
+    "Q2_K": Format(10, 10, 256, 84, 9.84, 80, centre=1.5),
     "Q3_K": Format(11, 11, 256, 110, 43.3, 108),
-    "Q4_K": Format(12, 14, 256, 144, 258, centre=7.5),
-    "Q5_K": Format(13, 16, 256, 176, 527, centre=15.5),
+    "Q4_K": Format(12, 14, 256, 144, 168, centre=7.5),
+    "Q5_K": Format(13, 16, 256, 176, 337, centre=15.5),
     "Q6_K": Format(14, 18, 256, 210, 1365, 208),
     "IQ1_S": Format(19, 24, 256, 50, 7.2),
     "IQ1_M": Format(29, 31, 256, 56, 7.2, 48),
@@ -95,6 +95,15 @@ def scale_bytes(kind: Format, deviation: float, dice: random.Random) -> bytes:
     return half
 
 
+def part_scales(kind: Format, dice: random.Random) -> dict[int, int]:
+    """Bytes by their place, which give each part of a block a minimum that equals its scale, and so a mean of 0."""
+    if kind == FORMATS["Q2_K"]:
+        return {at: 17 * dice.randrange(16) for at in range(16)}
+    if kind in (FORMATS["Q4_K"], FORMATS["Q5_K"]):
+        return dict(enumerate([*2 * dice.randbytes(4), *(17 * dice.randrange(16) for _ in range(4))], 4))
+    return {}
+
+
 def chunks(tensor: Tensor) -> Iterator[bytes | bytearray]:
     """Windows of the same noise, with scales written over them: fresh noise would take minutes for a large model."""
     dice, kind = random.Random(tensor.name), tensor.format
@@ -104,13 +113,16 @@ def chunks(tensor: Tensor) -> Iterator[bytes | bytearray]:
         yield b"".join(dice.choices([value[-kind.block_bytes :] for value in floats], k=tensor.blocks))
         return
     chunk_blocks = min(tensor.blocks, CHUNK_BYTES // kind.block_bytes)
-    choices = [scale_bytes(kind, tensor.deviation, dice) for _ in range(1021)]
-    scales = b"".join(dice.choices(choices, k=chunk_blocks))
-    columns = [scales[byte :: len(choices[0])] for byte in range(len(choices[0]))]
+    choices = [
+        dict(enumerate(scale_bytes(kind, tensor.deviation, dice), kind.scale_at)) | part_scales(kind, dice)
+        for _ in range(1021)
+    ]
+    scales = b"".join(dice.choices([bytes(choice.values()) for choice in choices], k=chunk_blocks))
+    columns = {at: scales[index :: len(choices[0])] for index, at in enumerate(choices[0])}
     for left in range(tensor.blocks, 0, -chunk_blocks):
         blocks = min(left, chunk_blocks)
         start = dice.randrange(NOISE_BYTES - blocks * kind.block_bytes)
         chunk = bytearray(memoryview(noise(kind))[start : start + blocks * kind.block_bytes])
-        for byte, column in enumerate(columns):
-            chunk[kind.scale_at + byte :: kind.block_bytes] = column[:blocks]
+        for at, column in columns.items():
+            chunk[at :: kind.block_bytes] = column[:blocks]
         yield chunk
