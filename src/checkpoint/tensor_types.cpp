@@ -18,19 +18,33 @@ Half read_half(Bytes stored) { return static_cast<Half>(read_16(stored)); }
 
 std::uint32_t read_32(Bytes stored) { return read_16(stored) | std::uint32_t{read_16(stored + 2)} << 16; }
 
+// A byte for each field of kBits in a byte.
+template <int kBits>
+constexpr auto kFieldsApart = [] {
+  std::array<std::uint64_t, 256> all{};
+  for (std::uint64_t byte = 0; byte < all.size(); ++byte) {
+    for (int field = 0; field < 8 / kBits; ++field) all[byte] |= (byte >> field * kBits) % (1 << kBits) << 8 * field;
+  }
+  return all;
+}();
+
 // GGUF spreads numbers of kBits over runs of kRun bytes: first the lowest bits of each byte, and then the next ones.
 // This puts kCount of them into `numbers`, at bit kPlace. Experts are decoded while a request waits, so it is quick.
 template <int kBits, int kRun, int kCount, int kPlace = 0>
 [[gnu::always_inline]] inline void add_bits(Bytes stored, void* numbers) {
   using Vector = std::uint64_t __attribute__((vector_size(16)));
   using Piece = std::conditional_t<kRun >= 16, Vector, std::uint64_t>;
-  constexpr int kStep = std::min(kRun, 16);
+  constexpr int kStep = kRun == 1 ? 8 / kBits : std::min(kRun, 16);
   constexpr std::uint64_t kMask = 0x0101010101010101U * ((1U << kBits) - 1);
 #pragma GCC unroll 16
   for (int first = 0; first < kCount; first += kStep) {
     const int run = first / kRun;
     Piece bits{}, before{};
-    std::memcpy(&bits, stored + run * kBits / 8 * kRun + first % kRun, kStep);
+    if constexpr (kRun == 1) {
+      bits = kFieldsApart<kBits>[stored[first / kStep]];
+    } else {
+      std::memcpy(&bits, stored + run * kBits / 8 * kRun + first % kRun, kStep);
+    }
     if (kPlace > 0) std::memcpy(&before, static_cast<std::uint8_t*>(numbers) + first, kStep);
     bits = before | (bits >> run * kBits % 8 & kMask) << kPlace;
     std::memcpy(static_cast<std::uint8_t*>(numbers) + first, &bits, kStep);

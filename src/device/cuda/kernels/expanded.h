@@ -62,6 +62,8 @@ struct ThreadLanes {
   static BRAID_INLINE Words look_up(Words codes) {
     return TableOf<Block>::look_up(codes);
   }
+  template <int kCount>
+  static BRAID_INLINE void set_aside(const Words (& /*indices*/)[kCount]) {}
   static BRAID_INLINE Words points(int first, Words index) { return kCardPoints.at[first + index]; }
 };
 

@@ -70,9 +70,7 @@ struct ExpandedShare {
 
   BRAID_INLINE ExpandedShare(int format, const std::byte* panel, int first_group, int groups) {
     const auto take = [&](const auto& numbers, int group, int output, auto tag) {
-      BRAID_UNROLL
-      for (int pair = 0; pair < 4; ++pair)
-        numbers.pair_values(group, pair, values[output][2 * pair], values[output][2 * pair + 1]);
+      numbers.each_step(group, [&](int step, std::uint32_t four) { values[output][step] = four; });
       if constexpr (kLink == Link::kBlock) {
         using Block = typename decltype(tag)::Format;
         units.at[output] = numbers.unit();

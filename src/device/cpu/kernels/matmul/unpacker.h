@@ -4,8 +4,8 @@
 // the block, and it can look codes and points up. Wherever a step is a constant, all choices here fold away.
 #pragma once
 
-#include "device/card_code.h"
 #include "device/cpu/kernels/matmul/formats.h"
+#include "device/cpu/kernels/sets/vector_math.h"
 
 namespace braid::kernels {
 
@@ -25,15 +25,26 @@ struct Unpacker {
     }
   }
 
-  // Those of steps 2 pair and 2 pair + 1, which may be one point.
-  [[gnu::always_inline]] BRAID_CARD void pair_values(int group, int pair, Words& first, Words& second) const {
-    if constexpr (Block::kHasGrid && Block::kPointSteps == 2) {
-      const Words both = nibbles(group, pair);
-      first = looked_up(both & 0x0f0f0f0fU);
-      second = looked_up(both >> 4 & 0x0f0f0f0fU);
+  // Calls put(step, values) for all of a group. Each point is looked up once, and only when all indices are there.
+  template <class Put>
+  [[gnu::always_inline]] BRAID_CARD void each_step(int group, const Put& put) const {
+    if constexpr (Block::kHasGrid) {
+      constexpr int kPoints = kGroupSteps / Block::kPointSteps;
+      Words indices[kPoints];
+      unroll<kPoints>([&](int index) { indices[index] = point_index(group, index); });
+      Lanes::set_aside(indices);
+      const Words all_signs = signs(group);
+      unroll<kPoints>([&](int index) {
+        const Words point = Lanes::points(Block::kFirstPoint, indices[index]);
+        unroll<Block::kPointSteps>([&](int half) {
+          const int step = index * Block::kPointSteps + half;
+          put(step, looked_up(codes_in(point, all_signs, step)));
+        });
+      });
     } else {
-      first = values(group, 2 * pair);
-      second = values(group, 2 * pair + 1);
+      Words steps[kGroupSteps];
+      unroll<kGroupSteps>([&](int step) { steps[step] = values(group, step); });
+      unroll<kGroupSteps>([&](int step) { put(step, steps[step]); });
     }
   }
 
@@ -118,10 +129,9 @@ struct Unpacker {
   [[gnu::always_inline]] BRAID_CARD Words codes(int group, int step) const {
     if constexpr (Block::kIsBase3) {
       return digits(group * kGroupSteps + step);
-    } else if constexpr (Block::kHasGrid && Block::kPointSteps == 2) {
-      return nibbles(group, step / 2) >> step % 2 * 4 & 0x0f0f0f0fU;
     } else if constexpr (Block::kHasGrid) {
-      return point(group, step) | (moved(signs(group), step % 2 * 4 + 3 - step / 2, 3) & 0x08080808U);
+      const Words point = Lanes::points(Block::kFirstPoint, point_index(group, step / Block::kPointSteps));
+      return codes_in(point, signs(group), step);
     } else if constexpr (Block::kHighBits == 0) {
       return field<Block::kLowBits>(Block::plane_at(group, 0), step, 0);
     } else {
@@ -141,22 +151,22 @@ struct Unpacker {
   }
 
   [[gnu::always_inline]] BRAID_CARD Words signs(int group) const {
-    return lanes.words(Block::plane_at(group, Block::kIndexPlanes));
+    return Block::kHasSigns ? lanes.words(Block::plane_at(group, Block::kIndexPlanes)) : Words{};
   }
 
-  // The codes of two steps, in the halves of each byte.
-  [[gnu::always_inline]] BRAID_CARD Words nibbles(int group, int pair) const {
-    return Block::kHasSigns ? point(group, pair) | (signs(group) << pair & 0x88888888U) : point(group, pair);
+  [[gnu::always_inline]] static BRAID_CARD Words codes_in(Words point, Words all_signs, int step) {
+    if (Block::kPointSteps == 1) return point | (moved(all_signs, step % 2 * 4 + 3 - step / 2, 3) & 0x08080808U);
+    return (point | (all_signs << step / 2 & 0x88888888U)) >> step % 2 * 4 & 0x0f0f0f0fU;
   }
 
-  [[gnu::always_inline]] BRAID_CARD Words point(int group, int index) const {
+  [[gnu::always_inline]] BRAID_CARD Words point_index(int group, int index) const {
     const int byte_bit = index % 4 * 8;
     Words indices = lanes.words(Block::plane_at(group, index / 4)) >> byte_bit & 0xffU;
     if constexpr (constexpr int kHigh = Block::kHighIndexBits; kHigh > 0) {
       const int bit = (group * Block::kIndexPlanes + index / 4) * kHigh;
       indices |= moved(lanes.words(Block::header_plane_at(bit / 8)) >> bit % 8, byte_bit, 8) & ((1U << kHigh) - 1) << 8;
     }
-    return Lanes::points(Block::kFirstPoint, indices);
+    return indices;
   }
 };
 

@@ -31,11 +31,12 @@ struct VectorLanes {
     return Simd::look_up(Block::kShape.table.values, codes);
   }
   // Loads are quicker than moves out of a vector, which the compiler would else make of them.
-  static Words points(int first, Words indices) {
-    alignas(64) std::uint32_t stored[Simd::kLanes];
-    __builtin_memcpy(stored, &indices, sizeof stored);
-    asm("" : "+m"(stored));
-    return Simd::gather(kGridPoints.at + first, stored);
+  template <int kCount>
+  static void set_aside(Words (&indices)[kCount]) {
+    asm("" : "+m"(indices));
+  }
+  static Words points(int first, const Words& indices) {
+    return Simd::gather(kGridPoints.at + first, reinterpret_cast<const std::uint32_t*>(&indices));
   }
 };
 
@@ -125,17 +126,16 @@ struct PackedWeights {
   Unpacker<VectorLanes<Simd>, Block> at(int group, int output) const {
     return {{blocks + group / Block::kGroups * Block::kBlockBytes, output}};
   }
+  // With memcpy, GCC 12 would store half a vector at a time.
   template <class Vector>
   static void put(UnpackedBlock::Plane& plane, int output, Vector vector) {
-    __builtin_memcpy(plane[output], &vector, sizeof vector);
+    Simd::store(reinterpret_cast<float*>(plane[output]), Floats(vector));
   }
 
   void unpack_group(int group, int output, UnpackedBlock& into) const {
-    Words steps[kGroupSteps];
-    unroll<kGroupSteps / 2>([&](int pair) {
-      at(group, output).pair_values(group % Block::kGroups, pair, steps[2 * pair], steps[2 * pair + 1]);
+    at(group, output).each_step(group % Block::kGroups, [&](int step, Words values) {
+      put(into.values[group][step], output, values);
     });
-    unroll<kGroupSteps>([&](int step) { put(into.values[group][step], output, steps[step]); });
     if constexpr (kLink != Link::kBlock) put(into.units[group], output, unit(group, output));
     if constexpr (kLink == Link::kGroupWithMin) put(into.lowerings[group], output, lowering(group, output));
     if constexpr (kLink == Link::kHalves)
