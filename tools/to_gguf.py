@@ -8,8 +8,12 @@ from pathlib import Path
 from typing import Any
 
 
-def convert(llama_cpp: Path, *arguments: object) -> None:
+def add_to_path(llama_cpp: Path) -> None:
     sys.path[:0] = [str(llama_cpp), str(llama_cpp / "gguf-py")]
+
+
+def convert(llama_cpp: Path, *arguments: object) -> None:
+    add_to_path(llama_cpp)
     text_model = importlib.import_module("conversion.base").TextModel
     recognise = text_model.get_vocab_base_pre
 

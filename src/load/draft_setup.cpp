@@ -1,15 +1,64 @@
 #include "load/draft_setup.h"
 
+#include <exception>
+#include <filesystem>
+
 #include "base/error.h"
 #include "base/log.h"
+#include "checkpoint/gguf/draft_file.h"
+#include "checkpoint/gguf/translate.h"
+#include "checkpoint/hub/gguf_files.h"
 #include "load/memory_plan.h"
 #include "models/registry.h"
 
 namespace braid {
 namespace {
 
+namespace fs = std::filesystem;
+
 bool wants_head(const LoadOptions& options) {
   return options.speculation == Speculation::kAuto || options.speculation == Speculation::kMtp;
+}
+
+// The GGUF files in a folder and in those just below it, by their paths from there.
+std::vector<std::string> gguf_files_under(const fs::path& folder) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::recursive_directory_iterator item(folder, fs::directory_options::skip_permission_denied, error), end;
+       !error && item != end; item.increment(error)) {
+    if (item.depth() > 0) item.disable_recursion_pending();
+    if (item->path().extension() == ".gguf") names.push_back(item->path().lexically_relative(folder));
+  }
+  return names;
+}
+
+// Tries the files whose names suit the model, the best first. If none passes, it throws what was wrong with the best.
+bool bind_head_from_own_file(Model& model, const Config& config, Checkpoint& checkpoint) {
+  const fs::path path = fs::absolute(checkpoint.source).lexically_normal();
+  fs::path folder = path.parent_path();
+  // A repository gives each large type a folder, and keeps the heads above or beside them.
+  if (hub::is_named_as(path.filename(), folder.filename())) folder = folder.parent_path();
+  std::vector<std::string> names = gguf_files_under(folder);
+  std::exception_ptr first_fault;
+  while (const std::optional<std::string> name = hub::choose_draft_head(names, path.lexically_relative(folder))) {
+    try {
+      model.bind_draft_head(gguf::open_draft_file(folder / *name, config), checkpoint);
+      log(LogLevel::kInfo, "its draft head is {}", printable((folder / *name).string(), 400));
+      return true;
+    } catch (const Error&) {
+      if (!first_fault) first_fault = std::current_exception();
+    }
+    if (std::erase(names, *name) == 0) break;
+  }
+  if (first_fault) std::rethrow_exception(first_fault);
+  return false;
+}
+
+void bind_head(Model& model, const Config& config, Checkpoint& checkpoint, Checkpoint tensors, DType dtype) {
+  const bool may_be_apart = config.has(gguf::kArchitectureKey);
+  if ((tensors.tensors.empty() && !may_be_apart) || !add_draft_head(model, config, dtype)) return;
+  if (!tensors.tensors.empty()) return model.bind_draft_head(std::move(tensors), checkpoint);
+  if (!bind_head_from_own_file(model, config, checkpoint)) model.draft_head.reset();
 }
 
 }  // namespace
@@ -21,8 +70,7 @@ void bind_with_draft_head(Model& model, const Config& config, Checkpoint& checkp
   try {
     if (wants_head(options) && !checkpoint.draft_head_fault.empty())
       fail(ErrorKind::kBadCheckpoint, "{}", checkpoint.draft_head_fault);
-    if (wants_head(options) && !tensors.tensors.empty() && add_draft_head(model, config, options.dtype))
-      model.bind_draft_head(std::move(tensors), checkpoint);
+    if (wants_head(options)) bind_head(model, config, checkpoint, std::move(tensors), options.dtype);
   } catch (const Error& error) {
     if (is_demanded) fail(error.kind(), "--speculation mtp cannot use the draft head: {}", error.what());
     log(LogLevel::kWarning, "the draft head is not used: {}", error.what());
@@ -30,7 +78,8 @@ void bind_with_draft_head(Model& model, const Config& config, Checkpoint& checkp
   }
   if (is_demanded && !model.draft_head) {
     fail(ErrorKind::kInvalidArgument,
-         "--speculation mtp needs a Qwen3.5 or Qwen3-Next checkpoint with its MTP draft head, and {} has none; use "
+         "--speculation mtp needs a Qwen3-Next, Qwen3.5 or Qwen4 checkpoint with its MTP draft head, and {} has none; "
+         "use "
          "--speculation lookup or auto",
          printable(checkpoint.source, 400));
   }

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/log.h"
 #include "checkpoint/formats.h"
+#include "checkpoint/gguf/translate.h"
 #include "checkpoint/hub/gguf_files.h"
 #include "checkpoint/match.h"
 #include "checkpoint/tower_files.h"
@@ -42,6 +43,7 @@ std::optional<TowerFiles> open_mmproj_beside(const fs::path& model) {
 std::optional<TowerFiles> open_files(const VisionSearch& search) {
   if (!search.options.mmproj.empty()) return open_mmproj(search.options.mmproj);
   if (fs::is_directory(search.path)) return open_tower(search.path, search.config);
+  if (search.config.flag_or(gguf::kHasTowerKey, false)) return open_mmproj(search.path);
   if (std::optional<TowerFiles> files = open_mmproj_beside(search.path)) return files;
   search.fetch_mmproj();
   return open_mmproj_beside(search.path);
@@ -59,6 +61,7 @@ FoundVision check(TowerFiles files, TokenId image_token, const VisionSearch& sea
       describe_vision(files.tower, files.processor, search.model.hidden_size(), options.dtype);
   description.pictures.image_token = image_token;
   description.tower.patch_parts = files.patch_parts;
+  description.tower.joins_qkv = files.joins_qkv;
   StoredTower tower{description.tower, TowerWeights(description.tower), std::move(files.checkpoint)};
   match_tensors(tower.weights.list(), tower.checkpoint);
   choose_tower_formats(tower.weights, options, &tower.checkpoint);
@@ -70,8 +73,8 @@ FoundVision check(TowerFiles files, TokenId image_token, const VisionSearch& sea
 VisionFinding find_vision(const VisionSearch& search) try {
   const std::optional<TokenId> image_token = find_image_token(search);
   if (!image_token && !search.options.mmproj.empty()) {
-    fail(ErrorKind::kInvalidArgument, "--mmproj needs a Qwen3.5 model with an image token, and this {} model is none",
-         search.model.type);
+    fail(ErrorKind::kInvalidArgument,
+         "--mmproj needs a Qwen3.5 or Qwen4 model with an image token, and this {} model is none", search.model.type);
   }
   if (!image_token) return {};
   if (!search.options.vision) return {.fault = "it was loaded with --no-vision"};

@@ -67,7 +67,8 @@ int read_area(const Config& processor, const char* key, const char* edge_key, in
 }  // namespace
 
 std::optional<std::string_view> image_placeholder(std::string_view model_type) {
-  return model_type.starts_with("qwen3_5") ? std::optional("<|image_pad|>") : std::nullopt;
+  return model_type.starts_with("qwen3_5") || model_type.starts_with("qwen4") ? std::optional("<|image_pad|>")
+                                                                              : std::nullopt;
 }
 
 VisionDescription describe_vision(const Config& tower, const Config& processor, int hidden_size, DType dtype) {

@@ -1,5 +1,7 @@
 """Reads and rewrites GGUF files with the gguf package."""
 
+import json
+import re
 from pathlib import Path
 
 import gguf
@@ -7,6 +9,13 @@ import numpy as np
 
 FIXTURES = Path(__file__).resolve().parents[1] / "fixtures" / "gguf"
 Type = gguf.GGMLQuantizationType
+
+
+def cases_for(name):
+    """What transformers computes from the checkpoint that a fixture was converted from."""
+    own = FIXTURES.with_name("gguf-references") / f"{name}.json"
+    path = own if own.exists() else FIXTURES.with_name("models") / name / "reference.json"
+    return json.loads(path.read_text())["cases"]
 
 
 class Gguf:
@@ -21,6 +30,24 @@ class Gguf:
 
     def set(self, key, value):
         self.keys[key] = (value, *self.keys[key][1:])
+
+    def rename_architecture(self, new):
+        old = self.keys["general.architecture"][0]
+        self.set("general.architecture", new)
+        self.keys = {re.sub(rf"^{old}\.", f"{new}.", key): entry for key, entry in self.keys.items()}
+
+    def rename_tensors(self, replacements):
+        """`replacements` maps regular expressions to what takes their place."""
+        for pattern, new in replacements.items():
+            assert any(re.search(pattern, name) for name in self.tensors), pattern
+            self.tensors = {re.sub(pattern, new, name): tensor for name, tensor in self.tensors.items()}
+
+    def join(self, joined, *parts):
+        names = [name for name in self.tensors if f".{parts[-1]}." in name]
+        assert names
+        for name in names:
+            pieces = [self.tensors.pop(name.replace(parts[-1], part)) for part in parts]
+            self.tensors[name.replace(parts[-1], joined)] = np.concatenate(pieces)
 
     def separate(self, joined, first, second, rows=None, axis=0):
         for name in [name for name in self.tensors if f".{joined}." in name]:

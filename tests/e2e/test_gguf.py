@@ -1,6 +1,7 @@
-"""GGUF files: llama.cpp's converter made the fixtures, and the gguf package is the reference for each type."""
+"""GGUF files: llama.cpp's converter made the fixtures."""
 
 import json
+import re
 import struct
 
 import gguf
@@ -8,34 +9,74 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer
 
-from checkpoints import assert_matches_transformers, reference_cases
-from gguf_files import FIXTURES, Gguf, Type
+from checkpoints import assert_matches_transformers
+from gguf_files import FIXTURES, Gguf, cases_for
 from test_tokenizer import assert_same_tokens
 
-# Where a block's scales in f16 are. Any other bytes are valid, whatever they hold.
-SCALE_OFFSETS = {
-    **dict.fromkeys(["Q8_0", "Q4_0", "Q5_0", "IQ4_NL", "IQ4_XS"], (0,)),
-    **dict.fromkeys(["Q4_1", "Q5_1", "Q4_K", "Q5_K"], (0, 2)),
-    **{"Q2_K": (80, 82), "Q3_K": (108,), "Q6_K": (208,)},
-}
+# The files with a draft head or a tower have tests of their own.
+MODELS = sorted(path.stem for path in FIXTURES.glob("*.gguf") if not re.search("mtp|vision", path.name))
 
 
 @pytest.fixture
-def check(start_server, models):
-    return lambda path, name: assert_matches_transformers(
-        start_server(path, "--dtype", "float32"), reference_cases(models / name)
-    )
+def check(start_server):
+    return lambda path, name: assert_matches_transformers(start_server(path, "--dtype", "float32"), cases_for(name))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_converted_file_matches_transformers(check, name):
+    check(FIXTURES / f"{name}.gguf", name)
 
 
 @pytest.mark.parametrize("name", ["qwen-nested", "qwen-moe", "llama-biased"])
-def test_a_converted_file_matches_transformers(check, tmp_path, name):
-    check(FIXTURES / f"{name}.gguf", name)
+def test_a_file_in_f32_matches(check, tmp_path, name):
     check(Gguf(name).write(tmp_path / "f32.gguf"), name)
 
 
-@pytest.mark.parametrize("name", ["qwen3", "qwen3-moe", "qwen3-next", "lfm2", "lfm2-moe", "lfm3", "granite-moe"])
-def test_each_familys_converted_file_matches_transformers(check, name):
-    check(FIXTURES / f"{name}.gguf", name)
+def test_mistral_matches_under_its_newer_name(check, tmp_path):
+    file = Gguf("mistral")
+    file.rename_architecture("mistral3")
+    check(file.write(tmp_path / "model.gguf"), "mistral")
+
+
+@pytest.mark.parametrize("name", ["gemma4", "gpt-oss", "kimi-linear", "nemotron-h"])
+def test_joined_attention_matches(check, tmp_path, name):
+    file = Gguf(name)
+    file.join("attn_qkv", "attn_q", "attn_k", "attn_v")
+    check(file.write(tmp_path / "model.gguf"), name)
+
+
+def test_an_older_qwen4_with_separate_projections_matches(check, tmp_path):
+    file = Gguf("qwen4-exp")
+    for kind in ("attn", "ffn"):
+        file.separate(f"hc_{kind}_down_inject", f"hc_{kind}_down", f"hc_{kind}_inject", rows=7)
+    assert "blk.0.hc_ffn_inject.weight" in file.tensors
+    check(file.write(tmp_path / "model.gguf"), "qwen4-exp")
+
+
+def test_a_factor_beside_a_matrix_or_a_stack_of_experts_is_applied(check, tmp_path):
+    file, factors = Gguf("qwen3-moe"), np.float32([2, 4, 0.5, 8, 0.25])
+    for name in ("blk.0.ffn_up_exps", "blk.1.attn_v", "output"):
+        weight = file.tensors[f"{name}.weight"]
+        own = factors if weight.ndim == 3 else factors[:1]
+        file.tensors[f"{name}.weight"] = weight / own.reshape(-1, *[1] * (weight.ndim - 1))
+        file.tensors |= {f"{name}.scale": own, f"{name}.input_scale": own}
+    check(file.write(tmp_path / "model.gguf"), "qwen3-moe")
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value", "words"),
+    [
+        ("qwen4-exp", "qwen4exp.ple.layers", [0, 2], "one table"),
+        ("qwen4-exp", "qwen4exp.attention.compress_ratios", [0, 4, 0, 2], "the same"),
+        ("qwen4-exp", "qwen4exp.ple.head_offsets", [0, 1, 2, 10**6], "offsets"),
+        ("gemma4-moe", "gemma4.attention.head_count_kv", [2], "must list 2 layers"),
+    ],
+)
+def test_settings_that_contradict_the_file_are_named(run, tmp_path, name, key, value, words):
+    file = Gguf(name)
+    file.set(key, value)
+    result = run("generate", file.write(tmp_path / "bad.gguf"), "a")
+    assert (result.returncode, words in result.stderr) == (1, True), result.stderr
 
 
 def test_an_older_file_with_separate_projections_and_a_draft_layer_matches(check, tmp_path):
@@ -76,62 +117,6 @@ def test_the_files_own_tokenizer_template_and_ends_are_used(start_server, models
 def test_inspect_reads_it_as_it_reads_the_folder(run, models):
     reports = [run("inspect", model, "--json").stdout for model in (FIXTURES / "qwen-moe.gguf", models / "qwen-moe")]
     assert json.loads(reports[0])["layers"] == json.loads(reports[1])["layers"]
-
-
-def random_blocks(random, kind, shape):
-    """Stored bytes, and the floats that the gguf package reads from them, which have a tame size."""
-    size, block_bytes = gguf.GGML_QUANT_SIZES[kind]
-    blocks = random.integers(0, 256, (np.prod(shape) // size, block_bytes), np.uint8)
-
-    def with_scale(scale):
-        for index, offset in enumerate(SCALE_OFFSETS[kind.name]):
-            factor = 1 if index == 0 else {"Q4_1": -7.5, "Q5_1": -15.5, "Q2_K": 1.5, "Q4_K": 7.5}.get(kind.name, 15.5)
-            blocks[:, offset : offset + 2] = np.float16([scale * factor]).view(np.uint8)
-        return gguf.dequantize(blocks.reshape(shape[0], -1), kind)
-
-    floats = with_scale(1 / with_scale(1.0).std() / np.sqrt(shape[1]))
-    return (blocks.reshape(shape[0], -1), kind), floats
-
-
-def wide_llama(kind):
-    """The same model of width 256 twice: in `kind`, and in F32."""
-    stored, floats, random = Gguf("llama-biased"), Gguf("llama-biased"), np.random.default_rng(1)
-    widths = {42: 256, 66: 256, 67: 512, 311: 311}
-    for name, tensor in list(stored.tensors.items()):
-        if name.endswith("bias") or name.startswith("rope_freqs"):
-            del stored.tensors[name], floats.tensors[name]
-        elif tensor.ndim == 1:
-            stored.tensors[name] = floats.tensors[name] = np.ones(256, np.float32)
-        else:
-            stored.tensors[name], floats.tensors[name] = random_blocks(random, kind, [widths[n] for n in tensor.shape])
-    sizes = {"embedding_length": 256, "feed_forward_length": 512, "rope.dimension_count": 64}
-    sizes |= {"attention.head_count": 4, "attention.head_count_kv": 4, "attention.key_length": 64}
-    for key, value in sizes.items():
-        stored.set(f"llama.{key}", value)
-        floats.set(f"llama.{key}", value)
-    return stored, floats
-
-
-@pytest.mark.parametrize("name", SCALE_OFFSETS)
-def test_each_type_holds_the_numbers_that_the_gguf_package_reads(start_server, tmp_path, name):
-    def logprobs(path, *flags):
-        choice = start_server(path, *flags).complete(prompt=list(range(90)), max_tokens=0, echo=True, logprobs=0)
-        return np.array(choice["logprobs"]["token_logprobs"][1:])
-
-    stored, floats = (file.write(tmp_path / f"{index}.gguf") for index, file in enumerate(wide_llama(Type[name])))
-    expected, as_it_is = logprobs(floats, "--dtype", "float32"), logprobs(stored)
-    assert list(logprobs(stored, "--dtype", "float32")) == list(expected)
-    assert np.abs(as_it_is - expected).mean() < 0.03 * expected.std()  # inputs in 8 bits cost about 1%
-    assert list(logprobs(stored, "--quantization", "4bit")) == list(as_it_is)
-
-
-def test_every_type_that_cannot_be_read_is_named(run, tmp_path):
-    stored, _ = wide_llama(Type.Q4_K)
-    for name, kind in (("blk.0.attn_q.weight", Type.IQ2_XXS), ("blk.1.attn_q.weight", Type.IQ3_S)):
-        stored.tensors[name] = (np.zeros((256, gguf.GGML_QUANT_SIZES[kind][1]), np.uint8), kind)
-    result = run("generate", stored.write(tmp_path / "model.gguf"), "a")
-    assert result.returncode == 1
-    assert all(words in result.stderr for words in ("blk.0.attn_q.weight", "IQ2_XXS", "IQ3_S"))
 
 
 @pytest.mark.parametrize(

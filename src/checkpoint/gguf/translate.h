@@ -10,6 +10,10 @@
 
 namespace braid::gguf {
 
+// Keys that only a translated config has: the file's architecture, and whether the file holds a vision tower too.
+inline constexpr const char* kArchitectureKey = "gguf_architecture";
+inline constexpr const char* kHasTowerKey = "gguf_has_tower";
+
 // What config.json would hold.
 Config translate_config(const Config& metadata, const std::vector<Tensor>& tensors, const std::string& source);
 // Joined tensors are cut into views.

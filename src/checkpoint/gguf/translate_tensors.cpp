@@ -1,122 +1,97 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <limits>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
+#include "checkpoint/gguf/architecture.h"
 #include "checkpoint/gguf/translate.h"
 
 namespace braid::gguf {
 namespace {
 
-using Names = std::map<std::string_view, std::string_view>;
-
-Names layer_names(std::string_view model_type) {
-  Names names;
-  if (model_type == "granitemoehybrid") {
-    names = {{"ssm_in", "mamba.in_proj"},  {"ssm_conv1d", "mamba.conv1d"}, {"ssm_a", "mamba.A_log"},
-             {"ssm_d", "mamba.D"},         {"ssm_dt", "mamba.dt_bias"},    {"ssm_norm", "mamba.norm"},
-             {"ssm_out", "mamba.out_proj"}};
-  } else if (model_type == "lfm3") {
-    names = {{"attn_gate", "self_attn.g_proj"},
-             {"post_attention_norm", "post_operator_norm"},
-             {"post_ffw_norm", "post_ffn_norm"}};
-  }
-  // This replaces none of those.
-  names.insert({
-      {"attn_norm", "input_layernorm"},
-      {"ffn_norm", "post_attention_layernorm"},
-      {"post_attention_norm", "post_attention_layernorm"},
-      {"attn_q", "self_attn.q_proj"},
-      {"attn_k", "self_attn.k_proj"},
-      {"attn_v", "self_attn.v_proj"},
-      {"attn_output", "self_attn.o_proj"},
-      {"attn_q_norm", "self_attn.q_norm"},
-      {"attn_k_norm", "self_attn.k_norm"},
-      {"attn_qkv", "linear_attn.in_proj_qkv"},
-      {"attn_gate", "linear_attn.in_proj_z"},
-      {"ssm_in", "linear_attn.in_proj_qkvz"},
-      {"ssm_ba", "linear_attn.in_proj_ba"},
-      {"ssm_beta", "linear_attn.in_proj_b"},
-      {"ssm_alpha", "linear_attn.in_proj_a"},
-      {"ssm_conv1d", "linear_attn.conv1d"},
-      {"ssm_a", "linear_attn.A_log"},
-      {"ssm_dt", "linear_attn.dt_bias"},
-      {"ssm_norm", "linear_attn.norm"},
-      {"ssm_out", "linear_attn.out_proj"},
-      {"shortconv.in_proj", "conv.in_proj"},
-      {"shortconv.conv", "conv.conv"},
-      {"shortconv.out_proj", "conv.out_proj"},
-      {"ffn_gate", "mlp.gate_proj"},
-      {"ffn_up", "mlp.up_proj"},
-      {"ffn_down", "mlp.down_proj"},
-      {"ffn_gate_inp", "mlp.gate"},
-      {"exp_probs_b", "mlp.gate.e_score_correction_bias"},
-      {"ffn_gate_inp_shexp", "mlp.shared_expert_gate"},
-      {"ffn_gate_shexp", "mlp.shared_expert.gate_proj"},
-      {"ffn_up_shexp", "mlp.shared_expert.up_proj"},
-      {"ffn_down_shexp", "mlp.shared_expert.down_proj"},
-  });
-  return names;
-}
-
-// Within each head, the file alternates the rows of the two halves.
-Tensor in_halves(const Tensor& tensor, std::int64_t head_size) {
+// Row r of each block of `block_rows` is stored at 2r if it is in the first half, and between those otherwise.
+Tensor in_halves(const Tensor& tensor, std::int64_t block_rows) {
   if (tensor.type == nullptr) return tensor;  // it is refused later
-  if (head_size % 2 != 0 || element_count(tensor.shape) == 0 || tensor.shape.empty() || tensor.shape[0] > kMaxExtent)
+  if (block_rows % 2 != 0 || element_count(tensor.shape) == 0 || tensor.shape[0] > kMaxExtent)
     tensor.refuse("cannot be cut into pairs");
   std::vector<std::int64_t> places(tensor.shape[0]);
   for (std::int64_t row = 0; row < tensor.shape[0]; ++row) {
-    const std::int64_t inside = row % head_size, half = head_size / 2;
+    const std::int64_t inside = row % block_rows, half = block_rows / 2;
     places[row] = row - inside + inside % half * 2 + inside / half;
   }
   return tensor.picked(std::move(places));
 }
 
-// GGUF drops some axes of length 1, and adds others.
-void restore_shape(std::string_view part, Tensor& tensor) {
+void restore_shape(Form form, Tensor& tensor) {
   Shape& shape = tensor.shape;
-  if (part == "ffn_gate_inp_shexp" && shape.size() == 1) shape.insert(shape.begin(), 1);
-  if (tensor.type == nullptr || tensor.type->is_quantized() || shape.empty()) return;
-  if ((part == "ssm_conv1d" || part == "shortconv.conv") && shape.size() <= 2)
-    shape = {shape[0], 1, shape.size() == 2 ? shape[1] : 1};
-  if (part == "ssm_a" || part == "ssm_d" || part == "ssm_norm") shape = {element_count(shape)};
+  if (form == Form::kRow && shape.size() == 1) shape.insert(shape.begin(), 1);
+  const std::int64_t count = element_count(shape);
+  if (tensor.type == nullptr || tensor.type->is_quantized() || count == 0) return;
+  if (form == Form::kTaps)
+    shape = shape.size() == 1 ? Shape{count, 1, 1} : Shape{count / shape.back(), 1, shape.back()};
+  if (form == Form::kFlat || form == Form::kBare) shape = {count};
 }
 
-// Towers, their projectors, heads for other tasks and Ollama's draft head. No text depends on them.
+// Towers, their projectors and heads for other tasks. No text depends on them.
 bool is_of_another_part(std::string_view name) {
-  constexpr std::array kStarts{"v.", "a.", "mm.", "cls.", "dense_2.", "dense_3.", "mtp."};
+  constexpr std::array kStarts{"v.", "a.", "mm.", "model.vision_tower.", "cls.", "dense_2.", "dense_3."};
   return std::ranges::any_of(kStarts, [&](const char* start) { return name.starts_with(start); });
+}
+
+// For a program that rounds activations or the cache as the model was calibrated to.
+bool is_calibration(std::string_view name) {
+  return name.ends_with(".input_scale") || name.ends_with(".k_scale") || name.ends_with(".v_scale");
+}
+
+// "attn_q" and ".weight".
+std::pair<std::string_view, std::string_view> split_ending(std::string_view name) {
+  for (const std::string_view ending : {".weight", ".bias", ".scale"}) {
+    if (name.ends_with(ending)) return {name.substr(0, name.size() - ending.size()), ending};
+  }
+  return {name, ""};
+}
+
+// The number after `start`, and what follows its dot. The number is -1 if the name has another form.
+std::pair<int, std::string_view> split_layer(std::string_view name, std::string_view start) {
+  if (!name.starts_with(start)) return {-1, name};
+  int layer = -1;
+  const auto [rest, error] = std::from_chars(name.begin() + start.size(), name.end(), layer);
+  if (error != std::errc() || rest == name.end() || *rest != '.') return {-1, name};
+  return {layer, {rest + 1, name.end()}};
 }
 
 class TensorTranslator {
  public:
-  TensorTranslator(const Config& config, const std::string& source)
-      : config_(config),
-        type_(config.text("model_type")),
-        names_(layer_names(type_)),
-        layers_(config.size("num_hidden_layers", kMaxLayers)),
-        layer_types_(config.has("layer_types") ? config.texts("layer_types") : std::vector<std::string>(layers_)),
+  TensorTranslator(const Config& config, const std::vector<Tensor>& tensors, const std::string& source)
+      : layers_(config.size("num_hidden_layers", kMaxLayers)),
         checkpoint_{.source = source, .has_final_vectors = true} {
-    layer_types_.emplace_back();  // the draft head is one more block
+    const Architecture architecture = find_architecture(config, kArchitectureKey);
+    std::vector<std::string> types =
+        config.has("layer_types") ? config.texts("layer_types") : std::vector<std::string>();
+    types.resize(layers_ + 1);  // the draft head is one more block
+    for (std::string& type : types) {
+      Layout& layout = layouts_.emplace_back(config, std::move(type));
+      if (architecture.add_places != nullptr) architecture.add_places(layout);
+    }
+    for (const Tensor& tensor : tensors) by_name_.emplace(tensor.name, &tensor);
   }
 
-  void add(const Tensor& tensor) {
-    const std::string_view name = tensor.name;
-    if (name == "token_embd.weight") return checkpoint_.add(kEmbeddingName, tensor);
-    if (name == "output.weight") return checkpoint_.add(kHeadName, tensor);
-    if (name == "output_norm.weight" || name == "token_embd_norm.weight") return checkpoint_.add("norm.weight", tensor);
-    if (name == "rope_freqs.weight" || is_of_another_part(name)) return;
-    if (!name.starts_with("blk.")) tensor.refuse("has no place in the model that the file describes");
-    const auto [rest, error] = std::from_chars(name.begin() + 4, name.end(), layer_);
-    if (error != std::errc() || *rest != '.' || layer_ < 0 || layer_ > layers_) return;
-    const std::string_view part(rest + 1, name.end());
-    const std::size_t end = std::min(part.rfind('.'), part.size());
-    suffix_ = part.substr(end);
+  void add(const Tensor& stored) {
+    const std::string_view name = stored.name;
+    if (is_of_another_part(name) || is_calibration(name)) return;
+    if (name.ends_with(".scale") && factors_for(split_ending(name).first) != nullptr) return;
+    const auto [layer, part] = split_layer(name, "blk.");
+    if (layer > layers_) return;
+    const bool is_of_draft_head = layer == layers_ || name.starts_with(kDraftPrefix);
     try {
-      add_part(part.substr(0, end), tensor);
+      if (name.starts_with(kDraftPrefix)) return add_from_ollamas_head(stored);
+      if (layer < 0 || layouts_[layer].ends.contains(part)) return add_end(part, with_factors(stored));
+      add_part(layer, part, with_factors(stored));
     } catch (const Error& fault) {
-      if (layer_ < layers_) throw;
+      if (!is_of_draft_head) throw;
       checkpoint_.draft_head_fault = fault.what();
     }
   }
@@ -124,70 +99,115 @@ class TensorTranslator {
   Checkpoint take() { return std::move(checkpoint_); }
 
  private:
-  std::int64_t size(std::string_view key) const { return config_.size(key); }
+  const Tensor* find(std::string_view stem, std::string_view ending) const {
+    const auto found = by_name_.find(fmt::format("{}{}", stem, ending));
+    return found == by_name_.end() ? nullptr : found->second;
+  }
 
-  // The last of `names` gets the rows that are left.
-  void split(const Tensor& joined, std::initializer_list<std::string_view> names,
-             std::initializer_list<std::int64_t> rows) {
+  // NVFP4 and FP8 weights may have a factor beside them, or one for each expert. Gemma 4's router has such names too.
+  const Tensor* factors_for(std::string_view stem) const {
+    const Tensor *weight = find(stem, ".weight"), *factors = find(stem, ".scale");
+    if (weight == nullptr || factors == nullptr || factors->type == nullptr || factors->type->is_quantized() ||
+        layouts_.front().parts.contains(split_layer(factors->name, "blk.").second)) {
+      return nullptr;
+    }
+    return factors->shape == Shape{weight->shape.size() == 3 ? weight->shape[0] : 1} ? factors : nullptr;
+  }
+
+  Tensor with_factors(Tensor tensor) const {
+    const auto [stem, ending] = split_ending(tensor.name);
+    if (const Tensor* stored = ending == ".weight" ? factors_for(stem) : nullptr) {
+      Tensor values = *stored;
+      values.shape.resize(std::max<std::size_t>(tensor.shape.size(), 2), 1);
+      constexpr int kAll = std::numeric_limits<int>::max();
+      tensor.factors = {.values = std::make_shared<const Tensor>(values), .block_rows = kAll, .block_columns = kAll};
+    }
+    return tensor;
+  }
+
+  void add_end(std::string_view name, Tensor tensor) {
+    const auto found = layouts_.front().ends.find(name);
+    if (found == layouts_.front().ends.end()) tensor.refuse("has no place in the model that the file describes");
+    restore_shape(found->second.form, tensor);
+    if (!found->second.ours.empty()) checkpoint_.add(found->second.ours, std::move(tensor));
+  }
+
+  // Only the names in its layer are GGUF's, and its norms lack their 1.
+  void add_from_ollamas_head(Tensor tensor) {
+    const std::string name = tensor.name;
+    if (tensor.shape.size() == 1 && contains(name, "norm")) tensor.addend = 1;
+    const auto [layer, part] = split_layer(name, "mtp.layers.");
+    if (layer == 0) return add_part(layers_, part, std::move(tensor));
+    if (layer < 0) checkpoint_.add(name, std::move(tensor));
+  }
+
+  void add_part(int layer, std::string_view name, Tensor tensor) {
+    const Layout& layout = layouts_[layer];
+    const std::string start =
+        layer < layers_ ? fmt::format("layers.{}.", layer) : fmt::format("{}layers.0.", kDraftPrefix);
+    const auto [part, ending] = split_ending(name);
+    if (const auto cut = layout.cuts.find(part); cut != layout.cuts.end())
+      return add_pieces(layer, cut->second, ending, tensor);
+
+    auto found = layout.parts.find(name);
+    if (found == layout.parts.end()) found = layout.parts.find(part);
+    if (found == layout.parts.end()) {
+      if (!add_experts(layout, start + layout.experts, part, ending, tensor))
+        checkpoint_.add(start + std::string(name), std::move(tensor));
+      return;
+    }
+    const Form form = found->second.form;
+    if (form != Form::kTaps || ending != ".bias") restore_shape(form, tensor);
+    if (form == Form::kAlternating) tensor = in_halves(tensor, layout.size("head_dim"));
+    const std::string_view our_ending = form == Form::kBare ? "" : ending.empty() ? ".weight" : ending;
+    checkpoint_.add(fmt::format("{}{}{}", start, found->second.ours, our_ending), std::move(tensor));
+  }
+
+  void add_pieces(int layer, const Cut& cut, std::string_view ending, const Tensor& joined) {
     std::int64_t first = 0;
-    const std::string_view* name = names.begin();
-    for (const std::int64_t count : rows) add_part(*name++, joined.rows(std::exchange(first, first + count), count));
-    add_part(*name, joined.rows(first, joined.shape[0] - first));
+    for (std::size_t index = 0; index < cut.parts.size(); ++index) {
+      const std::int64_t rows = index + 1 == cut.parts.size() ? joined.shape[0] - first
+                                : cut.rows.empty()            ? joined.shape[0] / std::ssize(cut.parts)
+                                                              : cut.rows[index];
+      add_part(layer, fmt::format("{}{}", cut.parts[index], ending), joined.rows(first, rows));
+      first += rows;
+    }
   }
 
-  void add_part(std::string_view part, Tensor tensor) {
-    if (const auto own = draft_head_names_.find(part); own != draft_head_names_.end())
-      return checkpoint_.add(fmt::format("{}{}{}", kDraftPrefix, own->second, suffix_), std::move(tensor));
-    const std::string layer =
-        layer_ < layers_ ? fmt::format("layers.{}.", layer_) : fmt::format("{}layers.0.", kDraftPrefix);
-    const std::int64_t head_size = size("head_dim");
-    if (part == "attn_qkv" && layer_types_[layer_] != "linear_attention") {
-      const std::int64_t queries =
-          size("num_attention_heads") * head_size * (config_.has("linear_num_key_heads") ? 2 : 1);
-      return split(tensor, {"attn_q", "attn_k", "attn_v"}, {queries, size("num_key_value_heads") * head_size});
+  // False if it is no stack of experts' weights or biases.
+  bool add_experts(const Layout& layout, const std::string& start, std::string_view part, std::string_view ending,
+                   const Tensor& stack) {
+    if (!part.ends_with("_exps") || (ending != ".weight" && ending != ".bias")) return false;
+    std::vector<std::string_view> matrices;
+    for (const std::string_view name : {"gate_proj", "up_proj", "down_proj"}) {
+      if (contains(part, name.substr(0, name.find('_')))) matrices.push_back(name);
     }
-    if (part == "attn_qkv_gate" && config_.has("linear_num_key_heads")) {
-      const std::int64_t keys = size("linear_num_key_heads") * size("linear_key_head_dim");
-      return split(tensor, {"attn_qkv", "attn_gate"},
-                   {2 * keys + size("linear_num_value_heads") * size("linear_value_head_dim")});
+    if (matrices.empty()) return false;
+    if (stack.shape.size() != (ending == ".bias" ? 2U : 3U) || stack.shape[0] > kMaxExperts ||
+        element_count(stack.shape) == 0 || stack.shape[1] % std::ssize(matrices) != 0) {
+      stack.refuse(fmt::format("has the shape {}, which is no stack of experts", to_string(stack.shape)));
     }
-    if (part == "ssm_beta_alpha") return split(tensor, {"ssm_beta", "ssm_alpha"}, {tensor.shape[0] / 2});
-    if (part.ends_with("_exps") && suffix_ == ".weight") {
-      std::vector<std::string_view> parts;
-      for (const std::string_view name : {"gate_proj", "up_proj", "down_proj"}) {
-        if (part.find(name.substr(0, name.find('_'))) != std::string_view::npos) parts.push_back(name);
-      }
-      if (!parts.empty()) return checkpoint_.add_experts(layer + "mlp.experts", tensor, parts);
+    const std::int64_t rows = stack.shape[1] / std::ssize(matrices);
+    for (std::int64_t index = 0; index < stack.shape[0]; ++index) {
+      Tensor expert = stack.at(index);
+      if (matrices.size() == 2 && layout.alternates_gate_and_up) expert = in_halves(expert, 2 * rows);
+      for (std::int64_t matrix = 0; matrix < std::ssize(matrices); ++matrix)
+        checkpoint_.add(fmt::format("{}.{}.{}{}", start, index, matrices[matrix], ending),
+                        expert.rows(matrix * rows, rows));
     }
-
-    if (suffix_ != ".bias") restore_shape(part, tensor);
-    if ((type_ == "llama" || type_ == "granitemoehybrid") && (part == "attn_q" || part == "attn_k"))
-      tensor = in_halves(tensor, head_size);
-    const auto known = names_.find(part);
-    const std::string_view name = known != names_.end() ? known->second : part;
-    checkpoint_.add(fmt::format("{}{}{}", layer, name, name.ends_with("_bias") && suffix_ == ".bias" ? "" : suffix_),
-                    std::move(tensor));
+    return true;
   }
 
-  const Config& config_;
-  std::string type_;
-  Names names_;
-  Names draft_head_names_{{"nextn.eh_proj", "fc"},
-                          {"nextn.enorm", "pre_fc_norm_embedding"},
-                          {"nextn.hnorm", "pre_fc_norm_hidden"},
-                          {"nextn.shared_head_norm", "norm"}};
   int layers_;
-  std::vector<std::string> layer_types_;
+  std::vector<Layout> layouts_;
+  std::map<std::string_view, const Tensor*> by_name_;
   Checkpoint checkpoint_;
-  // Of the tensor at hand.
-  int layer_ = 0;
-  std::string_view suffix_;
 };
 
 }  // namespace
 
 Checkpoint translate_tensors(const Config& config, const std::vector<Tensor>& tensors, const std::string& source) {
-  TensorTranslator translator(config, source);
+  TensorTranslator translator(config, tensors, source);
   for (const Tensor& tensor : tensors) translator.add(tensor);
   return translator.take();
 }

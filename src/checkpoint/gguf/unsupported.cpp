@@ -36,7 +36,6 @@ bool is_everywhere(const Json& value, double number) {
 struct Feature {
   std::string_view key;
   double off = 0;
-  std::string_view applied_by;  // the start of the names of the architectures that have it
 };
 
 constexpr std::array kFeatures{
@@ -47,18 +46,20 @@ constexpr std::array kFeatures{
     Feature{"attention.shared_kv_layers"},
     Feature{"attention.temperature_scale"},
     Feature{"attn_logit_softcapping"},
-    Feature{"embedding_scale", 1, "granite"},
+    Feature{"embedding_scale", 1},
     Feature{"expert_group_count", 1},
-    Feature{"expert_weights_scale", 1, "lfm"},
+    Feature{"expert_weights_scale", 1},
     Feature{"final_logit_softcapping"},
-    Feature{"logit_scale", 1, "granite"},
-    Feature{"residual_scale", 1, "granite"},
+    Feature{"logit_scale", 1},
+    Feature{"residual_scale", 1},
     Feature{"rope.scale_linear", 1},
     Feature{"rope.scaling.alpha", 1},
     Feature{"rope.scaling.attn_factor", 1},
     Feature{"rope.scaling.yarn_log_multiplier"},
+    Feature{"rope.scaling_beta"},
     Feature{"router_logit_softcapping"},
     Feature{"ssm.dt_b_c_rms"},
+    Feature{"swiglu_clamp"},
     Feature{"swiglu_clamp_exp"},
     Feature{"swiglu_clamp_shexp"},
     Feature{"swin_norm"},
@@ -94,24 +95,23 @@ void refuse_transformed_weights(const Json& metadata, const std::filesystem::pat
   }
 }
 
-void refuse_unsupported_keys(const Config& metadata, std::string_view architecture) {
-  const std::string prefix = fmt::format("{}.", architecture);
+void refuse_unapplied_keys(const Header& header, int gating) {
+  const Config& metadata = header.metadata;
+  const std::string prefix = header.architecture + ".";
   const auto refuse = [&](std::string_view name) {
     const std::string key = prefix + std::string(name);
     metadata.refuse(key,
                     fmt::format("is {}, which braid cannot apply to this architecture", describe(*metadata.raw(key))));
   };
   for (const Feature& feature : kFeatures) {
-    if (!feature.applied_by.empty() && architecture.starts_with(feature.applied_by)) continue;
+    if (header.is_applied(feature.key)) continue;
     // Converters also write 0 for "not set".
     const Json* value = metadata.raw(prefix + std::string(feature.key));
     if (value != nullptr && !is_everywhere(*value, feature.off) && !is_everywhere(*value, 0)) refuse(feature.key);
   }
-  if (!architecture.starts_with("granite") && has_own_attention_scale(metadata, prefix)) refuse("attention.scale");
-  constexpr int kSoftmax = 1, kSigmoid = 2;
-  const Json* gating = metadata.raw(prefix + "expert_gating_func");
-  if (gating != nullptr && *gating != 0 && *gating != (architecture.starts_with("lfm") ? kSigmoid : kSoftmax))
-    refuse("expert_gating_func");
+  if (!header.is_applied("attention.scale") && has_own_attention_scale(metadata, prefix)) refuse("attention.scale");
+  const Json* stated = metadata.raw(prefix + "expert_gating_func");
+  if (stated != nullptr && *stated != 0 && *stated != gating) refuse("expert_gating_func");
 }
 
 }  // namespace braid::gguf

@@ -58,7 +58,7 @@ EncoderShape Encoding::shape(const Device& device, const TowerSettings& settings
       .working_token_bytes = working_bytes(device, settings, kSampleTokens * settings.token_patches()) / kSampleTokens,
       .result_token_bytes = device.bytes_of_rows(1, settings.output_size)};
   for (const TowerWeights::Block& block : weights.blocks) {
-    shape.stages.push_back({patches * effort_of(block.qkv)});
+    shape.stages.push_back({patches * std::ssize(block.qkv) * effort_of(block.qkv.front())});
     shape.stages.push_back({patches * (effort_of(block.output) + effort_of(block.up) + effort_of(block.down)),
                             patches * patches * 2 * settings.width * kFloatEffort});
   }
@@ -160,7 +160,12 @@ void Encoding::embed(const Picture& picture, int first_patch, Rows hidden) const
 
 void Encoding::open_block(const TowerWeights::Block& block, int first_patch, Rows hidden) const {
   const Rows qkv = device_.take_rows(hidden.count, 3 * settings_.width);
-  device_.project(normalized(block.attention_norm, hidden), nullptr, {{&block.qkv, qkv}});
+  const Rows inputs = normalized(block.attention_norm, hidden);
+  int first = 0;
+  for (const Linear& part : block.qkv) {
+    device_.project(inputs, nullptr, {{&part, qkv.columns(first, part.matrix.outputs)}});
+    first += part.matrix.outputs;
+  }
   device_.store_dense(cache_, first_patch, qkv, angles_.slice(first_patch, hidden.count));
 }
 

@@ -19,6 +19,7 @@ struct TowerSettings {
   // A still picture is shown once for each frame. Each of `patch_parts` matrices reads an equal share of the frames.
   int frames = 0;
   int patch_parts = 1;
+  bool joins_qkv = true;  // in one matrix
   float rope_theta = 0;
   // A channel's input is (byte * pixel_scale - mean) / deviation.
   float pixel_scale = 0;

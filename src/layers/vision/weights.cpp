@@ -26,8 +26,14 @@ TowerWeights::TowerWeights(const TowerSettings& settings)
   }
   for (int index = 0; index < settings.depth; ++index) {
     const auto name = [&](const char* part) { return fmt::format("blocks.{}.{}", index, part); };
+    std::vector<Linear> qkv;
+    if (settings.joins_qkv) {
+      qkv.emplace_back(name("attn.qkv"), 3 * width, width, true);
+    } else {
+      for (const char* part : {"attn.q", "attn.k", "attn.v"}) qkv.emplace_back(name(part), width, width, true);
+    }
     blocks.push_back({layer_norm(name("norm1"), width),
-                      {name("attn.qkv"), 3 * width, width, true},
+                      std::move(qkv),
                       {name("attn.proj"), width, width, true},
                       layer_norm(name("norm2"), width),
                       {name("mlp.linear_fc1"), settings.inner_size, width, true},
@@ -41,7 +47,8 @@ WeightList TowerWeights::list() {
   list.add(positions);
   for (Block& block : blocks) {
     for (LayerNorm* norm : {&block.attention_norm, &block.mlp_norm}) norm->list_weights(list);
-    for (Linear* linear : {&block.qkv, &block.output, &block.up, &block.down}) linear->list_weights(list);
+    for (Linear& part : block.qkv) part.list_weights(list);
+    for (Linear* linear : {&block.output, &block.up, &block.down}) linear->list_weights(list);
   }
   merger_norm.list_weights(list);
   for (Linear* linear : {&merger_up, &merger_down}) linear->list_weights(list);

@@ -12,7 +12,8 @@ namespace braid {
 struct TowerWeights {
   struct Block {
     LayerNorm attention_norm;
-    Linear qkv, output;
+    std::vector<Linear> qkv;  // one, or three
+    Linear output;
     LayerNorm mlp_norm;
     Linear up, down;
   };
