@@ -65,14 +65,22 @@ LING: Json = AS_WRITTEN | {
     **{"short_conv_kernel_size": 4, "moe_shared_expert_intermediate_size": 11, "norm_topk_prob": True},
     **{"score_function": "sigmoid", "rms_norm_eps": 1e-6, "architectures": ["BailingMoeV3ForCausalLM"]},
 }
-QWEN4_LAYERS = ["linear_attention", "full_attention"]
+# The converter knows only the names of `qwen4_exp`, and restarts the n-grams at the last end token, not the first.
+QWEN4: Json = AS_WRITTEN | {"architectures": ["Qwen4ExpForCausalLM"], "ngram_size": 3, "ple_conv_kernel_size": 4}
+QWEN4_VISION: Json = {
+    "architectures": ["Qwen4ExpForConditionalGeneration"],
+    "text_config": QWEN4
+    | {"architectures": None, "layer_types": ["linear_attention", "full_attention"], "split_ngram_parts": 1},
+} | AS_WRITTEN
 
 CONVERSIONS = [
+    # These come first, since the converter's classes remember --no-mtp.
+    *map(Conversion, ["qwen-mtp", "qwen-moe-mtp"]),
+    Conversion("qwen4-mtp", restated=QWEN4 | {"eos_token_id": [290, 7]}),
     Conversion("qwen-nested", NO_HEAD),
     Conversion("qwen-moe", (*NO_HEAD, "--fuse-gate-up-exps", "--fuse-qkv")),
     Conversion("qwen3-next", NO_HEAD),
     *map(Conversion, ["llama-biased", "qwen3", "qwen3-moe", "lfm2", "lfm2-moe", "lfm3", "granite-moe"]),
-    *map(Conversion, ["qwen-mtp", "qwen-moe-mtp"]),
     Conversion("qwen-vision", NO_HEAD),
     Conversion("qwen-vision.mmproj", ("--mmproj",)),
     Conversion(
@@ -83,7 +91,11 @@ CONVERSIONS = [
     Conversion("nemotron-h-moe", restated={"mamba_d_head": 5}),
     Conversion("falcon-h1", changes=FALCON),
     Conversion("gemma3-text", changes=ALL_ROWS | GEMMA3),
-    Conversion("qwen4-exp", NO_HEAD, restated={"layer_types": QWEN4_LAYERS * 2}),
+    Conversion("qwen4-exp", NO_HEAD),
+    Conversion(
+        "qwen4-vision", NO_HEAD, restated=QWEN4_VISION, renamed=("ngram_embedding.", "ngram_embedding.shard_0.")
+    ),
+    Conversion("qwen4-vision.mmproj", ("--mmproj",), restated=QWEN4_VISION),
     Conversion("gemma4", changes=ALL_ROWS | GEMMA4_ROPE),
     Conversion("gemma4-moe", changes=ALL_ROWS),
     Conversion("gpt-oss", changes={"swiglu_limit": 7.0}),
@@ -115,7 +127,10 @@ def write_source(conversion: Conversion, folder: Path, fixtures: Path) -> None:
     else:
         shutil.copytree(base.FIXTURES / "models" / folder.name, folder)
     config = folder / "config.json"
-    config.write_text(json.dumps(json.loads(config.read_text()) | conversion.restated))
+    settings = json.loads(config.read_text())
+    for key, value in conversion.restated.items():
+        settings[key] = settings[key] | value if key == "text_config" else value
+    config.write_text(json.dumps(settings))
     if conversion.renamed:
         tensors = safetensors.torch.load((folder / "model.safetensors").read_bytes())
         tensors = {name.replace(*conversion.renamed): tensor for name, tensor in tensors.items()}

@@ -68,7 +68,7 @@ def test_a_factor_beside_a_matrix_or_a_stack_of_experts_is_applied(check, tmp_pa
     [
         ("qwen4-exp", "qwen4exp.ple.layers", [0, 2], "one table"),
         ("qwen4-exp", "qwen4exp.attention.compress_ratios", [0, 4, 0, 2], "the same"),
-        ("qwen4-exp", "qwen4exp.ple.head_offsets", [0, 1, 2, 10**6], "offsets"),
+        ("qwen4-exp", "qwen4exp.ple.head_offsets", [0, 1, 2, 10**6], "a table of 408 rows"),
         ("gemma4-moe", "gemma4.attention.head_count_kv", [2], "must list 2 layers"),
     ],
 )

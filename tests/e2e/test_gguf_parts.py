@@ -12,7 +12,7 @@ from gguf import GGUFValueType as Kind
 
 import test_vision
 from checkpoints import assert_matches_transformers
-from gguf_files import Gguf, cases_for
+from gguf_files import FIXTURES, Gguf, cases_for
 from test_speculation import COMPLETIONS, GREEDY, drafts_of
 
 F32 = ("--dtype", "float32")
@@ -118,6 +118,15 @@ def test_a_blob_sees_with_the_tower_that_it_holds(start_server, write_blob):
         test_vision.check(test_vision.ask(server, case), case)
 
 
+def test_qwen4_sees_with_its_mmproj(start_server, models, tmp_path, monkeypatch):
+    monkeypatch.setattr(test_vision, "SOURCE", models / "qwen4-vision")  # which has the images
+    tower = Gguf("qwen4-vision.mmproj")
+    tower.keys["clip.vision.image_min_pixels"] = (256, Kind.UINT32)  # which the converter leaves out
+    server = start_server(FIXTURES / "qwen4-vision.gguf", "--mmproj", tower.write(tmp_path / "tower.gguf"), *F32)
+    for case in cases_for("qwen4-vision"):
+        test_vision.check(test_vision.ask(server, case), case)
+
+
 def drafts(server):
     """A head's weights show in nothing but the number of its drafts that were right."""
     prompts = (random.Random(seed).choices(range(290), k=40) for seed in range(4))
@@ -153,6 +162,11 @@ def test_a_blob_drafts_with_the_head_that_it_holds(start_server, models, write_b
     assert drafts(start_server(write_blob(file), *MTP)) == drafts(start_server(models / name, *MTP))
 
 
+def test_qwen4_drafts_with_the_head_in_its_file(start_server, models):
+    ours, theirs = (start_server(model, *MTP) for model in (FIXTURES / "qwen4-mtp.gguf", models / "qwen4-mtp"))
+    assert drafts(ours) == drafts(theirs)
+
+
 def write_apart(name, model_path, head_path):
     """As the converter does with --no-mtp and with --mtp."""
     model, head = Gguf(name), Gguf(name)
@@ -175,6 +189,7 @@ def write_apart(name, model_path, head_path):
         ("qwen-mtp", "Tiny-Q4_K_M.gguf", "mtp-Tiny-Q8_0.gguf"),
         ("qwen-mtp", "Tiny-Q4_K_M.gguf", "MTP/mtp-Tiny-BF16.gguf"),
         ("qwen-moe-mtp", "Q4_K_M/Tiny-Q4_K_M.gguf", "MTP/mtp-Tiny-Q8_0.gguf"),
+        ("qwen4-mtp", "Tiny-Q4_K_M.gguf", "mtp-Tiny-Q4_0.gguf"),
     ],
 )
 def test_a_head_in_its_own_file_is_found_among_others(start_server, models, tmp_path, name, model, head):

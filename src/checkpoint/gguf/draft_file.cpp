@@ -6,8 +6,8 @@
 
 namespace braid::gguf {
 
-Checkpoint open_draft_file(const std::filesystem::path& path, const Config& config) {
-  File file = read_parts(path);
+Checkpoint open_draft_file(const std::filesystem::path& path, const Config& config, const FileOpener& open) {
+  File file = read_parts(path, open);
   const Config metadata(std::move(file.metadata), path.string());
   Header header(metadata, file.tensors);
   const auto expect = [&](const char* what, const Json& found, const char* key) {

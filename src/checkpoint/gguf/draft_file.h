@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "base/files.h"
 #include "checkpoint/config.h"
 #include "checkpoint/tensor.h"
 
@@ -10,6 +11,7 @@ namespace braid::gguf {
 
 // The head's tensors alone. `config` is the translated one of the model. Throws kBadCheckpoint, also if the file was
 // made for another model.
-Checkpoint open_draft_file(const std::filesystem::path& path, const Config& config);
+Checkpoint open_draft_file(const std::filesystem::path& path, const Config& config,
+                           const FileOpener& open = open_if_present);
 
 }  // namespace braid::gguf

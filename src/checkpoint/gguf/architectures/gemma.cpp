@@ -51,8 +51,6 @@ void add_fourth(Header& header, Json& config) {
   const Tensor* last_mlp = header.find(layers - 1, "ffn_down.weight");
   config["use_double_wide_mlp"] = last_mlp != nullptr && last_mlp->shape.back() > header.inputs_of("ffn_down.weight");
   config["hidden_size_per_layer_input"] = header.count("embedding_length_per_layer_input");
-  if (const Tensor* table = header.find("per_layer_token_embd.weight"))
-    config["vocab_size_per_layer_input"] = table->shape[0];
   config["enable_moe_block"] = header.has_part("ffn_gate_inp.weight");
   header.copy({{"expert_used_count", "top_k_experts"}}, config);
 }

@@ -26,7 +26,8 @@ void add_both(Header& header, Json& config) {
   const int groups = std::max(header.count("expert_group_count"), 1);
   config["n_group"] = groups;
   config["topk_group"] = groups > 1 ? header.size_or("expert_group_used_count", groups) : 1;
-  config["n_shared_experts"] = header.count("expert_shared_count");
+  config["n_shared_experts"] =
+      header.inputs_of("ffn_down_shexp.weight") / std::max<std::int64_t>(header.inputs_of("ffn_down_exps.weight"), 1);
   config["first_k_dense_replace"] = header.count("leading_dense_block_count");
   config["routed_scaling_factor"] = header.positive_or("expert_weights_scale", 1);
 }
@@ -62,7 +63,6 @@ void place_kimi(Layout& layout) {
 void add_ling(Header& header, Json& config) {
   add_both(header, config);
   config["head_dim"] = header.size("kda.head_dim");
-  config["short_conv_kernel_size"] = header.size("ssm.conv_kernel");
   config["kda_safe_gate"] = header.flag_or("kda.safe_gate", true);
   config["norm_topk_prob"] = header.flag_or("expert_weights_norm", false);
   header.copy({{"kda.gate_lower_bound", "kda_lower_bound"}}, config);

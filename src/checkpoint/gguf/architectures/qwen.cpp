@@ -56,13 +56,11 @@ void add_ngrams(Header& header, Json& config) {
   if (layers.empty()) return;
   if (layers.size() > 1 || layers[0] >= header.layer_count())
     header.metadata.refuse(header.key("ple.layers"), "must name one of the layers, since the file has one table");
-  const Tensor* table = header.find("per_layer_token_embd.weight");
-  if (table == nullptr) {
+  if (header.find("per_layer_token_embd.weight") == nullptr) {
     header.metadata.refuse(header.key("ple.layers"),
                            "needs the tensor 'per_layer_token_embd.weight'; use a file that holds its n-gram table");
   }
   config["ple_layer_ids"].push_back(layers[0] + 1);
-  config["ngram_table_rows"] = table->shape[0];
   config["ple_embed_dim"] = header.inputs_of("ple_key.weight");
   config["ngram_size"] = header.size("ple.ngram_size");
   config["heads_per_ngram"] = header.size("ple.heads_per_ngram");
@@ -85,7 +83,7 @@ void add_fourth(Header& header, Json& config) {
   config["indexer_kv_heads"] = 1;
   config["indexer_head_dim"] = header.size("attention.indexer.key_length");
   config["indexer_budget"] = header.size("attention.indexer.top_k");
-  // The converter writes only zeros for a config that transformers has saved again. Every release has groups of 4.
+  // The converter writes only zeros if transformers reads the config for it. Every release has groups of 4.
   const std::string ratios_key = header.key("attention.compress_ratios");
   std::vector<int> ratios = header.metadata.ids(ratios_key);
   std::erase(ratios, 0);
