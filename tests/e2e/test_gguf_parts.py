@@ -118,13 +118,12 @@ def test_a_blob_sees_with_the_tower_that_it_holds(start_server, write_blob):
         test_vision.check(test_vision.ask(server, case), case)
 
 
-def test_qwen4_sees_with_its_mmproj(start_server, models, tmp_path, monkeypatch):
-    monkeypatch.setattr(test_vision, "SOURCE", models / "qwen4-vision")  # which has the images
+def test_qwen4_sees_with_its_mmproj(start_server, models, tmp_path):
     tower = Gguf("qwen4-vision.mmproj")
     tower.keys["clip.vision.image_min_pixels"] = (256, Kind.UINT32)  # which the converter leaves out
     server = start_server(FIXTURES / "qwen4-vision.gguf", "--mmproj", tower.write(tmp_path / "tower.gguf"), *F32)
     for case in cases_for("qwen4-vision"):
-        test_vision.check(test_vision.ask(server, case), case)
+        test_vision.check(test_vision.ask(server, case, source=models / "qwen4-vision"), case)
 
 
 def drafts(server):
