@@ -76,7 +76,11 @@ void StoredTable::read(std::span<const std::int64_t> rows, int part, float* valu
 }
 
 void StoredTable::check_unchanged() const {
-  for (const auto& file : files_) braid::check_unchanged(*file);
+  for (const auto& file : files_) {
+    if (current_stamp(*file) == file->stamp()) continue;
+    fail(ErrorKind::kBadCheckpoint, "{} has changed, and the model reads a table from it; load the model again",
+         file->path().string());
+  }
 }
 
 }  // namespace braid

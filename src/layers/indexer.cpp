@@ -22,8 +22,8 @@ void Indexer::list_weights(WeightList& list) {
 
 std::vector<StateDeclaration> Indexer::states() const {
   std::vector<StateDeclaration> all(settings_.group_tokens,
-                                    {.name = "raw_index_key", .shape = {1, index_.key_size + settings_.angle_count}});
-  all.front() = {"index_key", index_.type, Retention::kEveryToken, {index_.token_elements()}};
+                                    {.name = "raw_index", .shape = {1, index_.key_size + settings_.angle_count}});
+  all.front() = {"index", index_.type, Retention::kEveryToken, {index_.token_elements()}};
   return all;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import random
+import struct
 
 import pytest
 
@@ -81,6 +82,8 @@ def test_yarn_lengthens_the_context(run, copy_model):
         ("granite-moe", "router.layer", "router"),
         ("lfm3", "self_attn.gate_proj", "self_attn.g_proj"),
         ("nemotron-h", "backbone.", "model."),
+        ("kimi-linear", "self_attn.f_", "self_attn.forget_gate.f_"),
+        ("bailing-hybrid", ".attention.", ".self_attn."),
     ],
 )
 def test_both_names_that_transformers_knows_for_a_tensor_load(start_server, copy_model, name, saved, other):
@@ -127,8 +130,26 @@ def test_a_missing_tensor_is_named_as_its_family_names_it(run, copy_model, name,
             "lfm3",
             "model_type",
             "jamba",
-            "must be one of falcon_h1, gemma3, gemma3_text, granite, granitemoehybrid, lfm2,",
+            "must be one of bailing_hybrid, falcon_h1, gemma3, gemma3_text, gemma4, gemma4_text,",
         ),
+        ("qwen4", "hc_count", 1, "'hc_count' must be above 1"),
+        ("qwen4", "indexer_budget", 25, "must be a multiple of 'indexer_compress_ratio'"),
+        ("qwen4", "indexer_head_dim", 6, "must hold the 8 dimensions that turn"),
+        ("qwen4", "output_gate_type", "tanh", "must be silu or sigmoid"),
+        ("qwen4-moe", "ple_layer_ids", [0], "must count the model's layers from 1"),
+        ("qwen4-moe", "eos_token_id", None, "the n-grams need it"),
+        ("qwen4-moe", "heads_per_ngram", 3, "must be I64 of the shape [6]"),
+        ("gemma4", "num_kv_shared_layers", 3, "leaves layer 1 no keys of its shape"),
+        ("gpt-oss", "rope_scaling", None, "'rope_scaling' is missing"),
+        (
+            "kimi-linear",
+            "v_head_dim",
+            8,
+            "kv_b_proj.weight' has the shape [48, 19], but the config's sizes give [45, 19]",
+        ),
+        ("bailing-hybrid", "kda_lower_bound", 5, "must be a number below 0"),
+        ("bailing-hybrid", "expert_swiglu_limit_list", [1], "a number from 0 for each layer"),
+        ("phi3", "partial_rotary_factor", 1.0, "'rope_scaling.short_factor' must hold 6 numbers"),
     ],
 )
 def test_a_config_that_cannot_be_run_says_why(run, copy_model, name, key, value, complaint):
@@ -143,3 +164,43 @@ def test_a_joined_tensor_of_an_unknown_type_is_refused_before_it_is_cut(run, cop
     with editing_tensors(folder) as tensors:
         tensors["model.layers.0.linear_attn.in_proj_qkvz.weight"] = ("X", [2**40, 1], b"")
     assert "in_proj_qkvz.weight' has the type X" in run("generate", folder, "a").stderr
+
+
+TABLE = "model.layers.0.ple.ple_embedding."
+
+
+def test_the_ngram_table_is_neither_packed_nor_counted(run, start_server, copy_model, models, weight_cache):
+    folder = copy_model("qwen4-moe")
+    with editing_tensors(folder) as tensors:
+        tensors[f"{TABLE}ngram_embedding.shard_12.weight"] = ("BF16", [2**20, 6], bytes(12 * 2**20))
+    plans = [json.loads(run("inspect", path, "--json").stdout) for path in (folder, models / "qwen4-moe")]
+    assert plans[0]["weight_bytes"] == plans[1]["weight_bytes"]
+    assert_matches_transformers(start_server(folder, "--dtype", "float32"), reference_cases(folder)[:4])
+    assert 0 < sum(path.stat().st_size for path in weight_cache.rglob("*") if path.is_file()) < 2**20
+
+
+def test_a_hash_that_leads_past_the_table_is_refused(run, copy_model):
+    folder = copy_model("qwen4-moe")
+    with editing_tensors(folder) as tensors:
+        tensors[f"{TABLE}ngram_heads_offsets"] = ("I64", [4], struct.pack("<4q", 0, 0, 0, 1000))
+    assert "ends a table of 408 rows, but the model needs 1107" in run("generate", folder, "a").stderr
+
+
+@pytest.mark.parametrize(("name", "table"), [("qwen4-moe", "ngram_embedding"), ("gemma4", "embed_tokens_per_layer")])
+def test_another_table_gives_an_error_under_a_running_model_and_shares_no_disk_cache(
+    start_server, copy_model, tmp_path, name, table
+):
+    """Only rows far from the first change, which the few tokens that tell models apart at start-up need not meet."""
+    folder, body = copy_model(name), {"prompt": list(range(50, 250)), "max_tokens": 2, "logprobs": 0, "temperature": 0}
+    server = start_server(folder, "--disk-cache", tmp_path)
+    before = server.complete(**body)
+    with editing_tensors(folder) as tensors:
+        key = sorted(key for key in tensors if table in key)[-1]
+        dtype, shape, values = tensors[key]
+        start, end = (2 * shape[1] * (shape[0] * share // 8) for share in (4, 5))
+        tensors[key] = (dtype, shape, values[:start] + bytes(end - start) + values[end:])
+    response = server.request("POST", "/v1/completions", body)
+    assert (response.status, b"reads a table from it" in response.data) == (500, True)
+    server.stop()
+    fresh = start_server(folder).complete(**body)
+    assert start_server(folder, "--disk-cache", tmp_path).complete(**body) == fresh != before

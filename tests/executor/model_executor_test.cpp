@@ -16,6 +16,7 @@ constexpr std::array kVariants{
     Variant{"models/gemma3", DType::kFloat32, Quantization::kNone},
     Variant{"models/falcon-h1", DType::kAuto, Quantization::k4Bit},
     Variant{"models/nemotron-h-moe", DType::kAuto, Quantization::k8Bit},
+    Variant{"models/qwen4-moe", DType::kAuto, Quantization::k8Bit},
 };
 
 class EqualBits : public testing::TestWithParam<std::tuple<int, int>> {
@@ -72,6 +73,23 @@ TEST_P(EqualBits, InAMixedBatchOnAnyNumberOfThreads) {
 INSTANTIATE_TEST_SUITE_P(EachSetAndFormat, EqualBits,
                          testing::Combine(testing::Range<int>(0, all_devices().size()),
                                           testing::Range<int>(0, kVariants.size())));
+
+// Their window has left its first pages behind by then, so the last row must find its own in the list of its span.
+TEST(SharedKeysAndValues, OnlyTheRowsThatAreReadGoThroughTheirLayers) {
+  const auto read = [](bool scores) {
+    Runner runner(all_devices().front().make(2), {"models/gemma4", DType::kAuto, Quantization::k8Bit});
+    runner.start(0, 300, 1);
+    runner.step({{0, 100, {}, false, scores}});
+    runner.step({{0, 200, {}, false, scores}});
+    const Profile& profile = runner.executor().device().profile();
+    return std::pair(runner.scores(0).back(),
+                     profile.entries[static_cast<int>(Operation::kProducts)].work.wide_multiplies);
+  };
+  const auto [drawn, work] = read(true);
+  const auto [drawn_alone, less_work] = read(false);
+  EXPECT_EQ(drawn_alone, drawn);
+  EXPECT_LT(less_work, work / 2);
+}
 
 }  // namespace
 }  // namespace braid::test

@@ -70,6 +70,7 @@ struct Piece {
   int tokens;
   std::vector<TokenId> drafts;
   bool head_drafts = false;
+  bool scores = true;
 };
 
 // Each slot has blocks of its own, scattered, which a new sequence takes over as they are.
@@ -140,7 +141,7 @@ class Runner {
                           .position = slot.done,
                           .source = slot.done == 0 ? StateSource::kZero : StateSource::kOwn,
                           .first_list = static_cast<int>(plan.lists.size()),
-                          .score_end = piece.tokens - (is_last ? 1 : 0),
+                          .score_end = piece.scores ? piece.tokens - (is_last ? 1 : 0) : 0,
                           .next_token = is_last ? 0 : slot.tokens[end],
                           .samples = is_last,
                           .draft_count = drafts,

@@ -67,8 +67,8 @@ Pages CudaDevice::pages_of(const KeyValueCache& cache) {
 
 void CudaDevice::launch_attention(AttentionArguments given, const QueryPlan& plan) {
   const Scratch::Scope scope(scratch());
-  given.partials = pointer_to<float>(scratch().take(sizeof(float) * tuning_.shared_segments * plan.shape.query_heads *
-                                                    partial_floats(plan.shape.head_size)));
+  given.partials = pointer_to<float>(scratch().take(sizeof(float) * shared_segments(tuning_, plan.shape) *
+                                                    plan.shape.query_heads * partial_floats(plan.shape.head_size)));
   given.tiles = plan.tiles;
   for (const auto& [queries, tasks, count] : plan.batches) {
     given.tasks = tasks;

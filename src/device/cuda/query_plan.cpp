@@ -14,6 +14,7 @@ constexpr int kNarrowQueries = 8, kWidestQueries = 32;
 constexpr int kTilesToFill = 2;
 // The grid keeps its size up to so many tasks, and then doubles. Each size is another graph.
 constexpr std::size_t kFewestTasks = 8;
+constexpr std::uint64_t kMostPartialBytes = 128 * kMiB;
 
 struct Tile {
   QueryTile entry;
@@ -52,6 +53,11 @@ std::vector<Tile> cut_tiles(const AttentionShape& shape, std::span<const Span> s
 
 }  // namespace
 
+int shared_segments(const Tuning& tuning, const AttentionShape& shape) {
+  const std::uint64_t bytes = sizeof(float) * shape.query_heads * partial_floats(shape.head_size);
+  return std::min(tuning.shared_segments, static_cast<int>(kMostPartialBytes / bytes));
+}
+
 QueryPlan::QueryPlan(Stream& stream, const Card& card, const Tuning& tuning, const AttentionShape& own_shape,
                      std::span<const Span> spans, int dense_tokens)
     : shape(own_shape) {
@@ -60,7 +66,7 @@ QueryPlan::QueryPlan(Stream& stream, const Card& card, const Tuning& tuning, con
 
   const bool are_few =
       std::ranges::count(all, false, &Tile::is_narrow) * shape.kv_heads < kTilesToFill * card.multiprocessors;
-  const std::int64_t slots = std::int64_t{tuning.shared_segments} * shape.group();
+  const std::int64_t slots = std::int64_t{shared_segments(tuning, shape)} * shape.group();
   std::int64_t used_slots = 0;
   // A narrow tile is shared even if it has one segment, so that a decode step's launches do not change with its depth.
   for (const bool is_narrow : {true, false}) {

@@ -11,6 +11,9 @@
 
 namespace braid::cuda {
 
+// How many segments of one row's queries there is room for, where blocks share them.
+int shared_segments(const Tuning& tuning, const AttentionShape& shape);
+
 struct QueryPlan {
   // The tasks for tiles of one size.
   struct Batch {
