@@ -75,8 +75,10 @@ void arrange_tensors(Checkpoint& checkpoint, std::span<const Renaming> renamings
 std::string stored_name(const Checkpoint& checkpoint, std::string name) {
   if (const std::size_t label = name.find('['); label != std::string::npos)
     name.erase(label, name.find(']') + 1 - label);
-  for (std::size_t index = checkpoint.renamings.size(); index-- > 0;)
-    replace_words(name, checkpoint.renamings[index].ours, checkpoint.renamings[index].stored);
+  for (std::size_t index = checkpoint.renamings.size(); index-- > 0;) {
+    if (const Renaming& renaming = checkpoint.renamings[index]; renaming.is_usual)
+      replace_words(name, renaming.ours, renaming.stored);
+  }
   return name;
 }
 

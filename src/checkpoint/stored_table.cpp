@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/file_stamps.h"
 #include "checkpoint/match.h"
 
 namespace braid {
@@ -13,6 +12,8 @@ namespace braid {
 void StoredTable::bind(Checkpoint& checkpoint) {
   const auto name_of = [&](std::size_t shard) { return fmt::format("{}.shard_{}.weight", name_, shard); };
   const bool is_whole = checkpoint.find(name_of(0)) == nullptr;
+  const auto watch = [&](const std::shared_ptr<const InputFile>& file) { watches_.try_emplace(file.get(), *file); };
+  watches_.clear();
   shards_.clear();
   rows_ = 0;
   do {
@@ -23,16 +24,14 @@ void StoredTable::bind(Checkpoint& checkpoint) {
     Shard& shard = shards_.emplace_back(Shard{checkpoint.tensors.extract(name).mapped(), {}, rows_});
     if (shard.rows.rotation) shard.rows.refuse("is rotated, which a table must not be");
     rows_ += rows;
-    if (std::ranges::count(files_, shard.rows.file) == 0) files_.push_back(shard.rows.file);
+    watch(shard.rows.file);
+    if (shard.rows.factors.values) watch(shard.rows.factors.values->file);
     if (!shard.rows.lies_whole() || part_width_ % shard.rows.type->block_elements != 0) continue;
     shard.parts = shard.rows;
     shard.parts.shape = {rows * parts_, part_width_};
   } while (!is_whole && checkpoint.find(name_of(shards_.size())) != nullptr);
-}
-
-void StoredTable::require_rows(std::int64_t count) const {
-  if (rows_ < count)
-    shards_.back().rows.refuse(fmt::format("ends a table of {} rows, but the model needs {}", rows_, count));
+  if (rows_ < least_rows_)
+    shards_.back().rows.refuse(fmt::format("ends a table of {} rows, but the model needs {}", rows_, least_rows_));
 }
 
 std::uint64_t StoredTable::stored_bytes() const {
@@ -43,7 +42,7 @@ std::uint64_t StoredTable::stored_bytes() const {
 
 std::string StoredTable::stamps() const {
   std::string all;
-  for (const auto& file : files_) all += file->stamp() + '\n';
+  for (const Shard& shard : shards_) all += shard.rows.file->stamp() + '\n';
   return all;
 }
 
@@ -76,11 +75,7 @@ void StoredTable::read(std::span<const std::int64_t> rows, int part, float* valu
 }
 
 void StoredTable::check_unchanged() const {
-  for (const auto& file : files_) {
-    if (current_stamp(*file) == file->stamp()) continue;
-    fail(ErrorKind::kBadCheckpoint, "{} has changed, and the model reads a table from it; load the model again",
-         file->path().string());
-  }
+  for (const auto& [file, watch] : watches_) watch.check();
 }
 
 }  // namespace braid

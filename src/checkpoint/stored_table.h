@@ -1,10 +1,13 @@
 // A table that stays in its file, because a token needs only a few of its rows and it may be larger than memory.
 #pragma once
 
+#include <algorithm>
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "base/file_watch.h"
 #include "checkpoint/tensor.h"
 
 namespace braid {
@@ -16,12 +19,12 @@ class StoredTable {
   StoredTable(std::string name, int part_width, int parts = 1)
       : name_(std::move(name)), part_width_(part_width), parts_(parts) {}
 
+  // Before it is bound: it must have so many.
+  void require_rows(std::int64_t count) { least_rows_ = std::max(least_rows_, count); }
   // Takes its tensors out of the checkpoint: NAME.weight, or NAME.shard_0.weight and so on. Throws kBadCheckpoint.
   void bind(Checkpoint& checkpoint);
 
   int part_width() const { return part_width_; }
-  // Throws kBadCheckpoint unless it has so many.
-  void require_rows(std::int64_t count) const;
   std::uint64_t stored_bytes() const;
   // They tell it from any other table, since its contents are too large for a checksum.
   std::string stamps() const;
@@ -44,8 +47,8 @@ class StoredTable {
   std::string name_;
   int part_width_, parts_;
   std::vector<Shard> shards_;
-  std::int64_t rows_ = 0;
-  std::vector<std::shared_ptr<const InputFile>> files_;
+  std::int64_t rows_ = 0, least_rows_ = 0;
+  std::map<const InputFile*, FileWatch> watches_;
 };
 
 }  // namespace braid

@@ -86,6 +86,7 @@ void check_no_overlap(const std::vector<Tensor>& tensors);
 struct Renaming {
   std::string stored;
   std::string ours;
+  bool is_usual = true;  // else messages keep to our word
 };
 
 // The text model's tensors, by transformers' names after the prefix: "layers.0.mlp.up_proj.weight", "lm_head.weight".

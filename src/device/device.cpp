@@ -42,6 +42,8 @@ void Device::project(Rows input, const RmsNorm* norm, std::initializer_list<Prod
       multiply(rotation != nullptr ? take_rotated(*rotation, input, norm) : input, rotation != nullptr ? nullptr : norm,
                left.first(count), operation);
     } else {
+      if (first.limits)
+        fail(ErrorKind::kBadCheckpoint, "'{}' must be rotated as its gate is", first.linear->matrix.name);
       const Rows gates = take_rows(first.output.count, first.output.width);
       project(input, norm, {{first.gate, gates}, {first.linear, first.output}}, operation);
       gate(first.activation, first.output, gates, first.output);

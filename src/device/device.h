@@ -77,8 +77,8 @@ class Device {
   virtual void look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) = 0;
   // Row i is the input's row `indices[i]`, or i if there are no indices.
   virtual void gather(Rows input, std::span<const int> indices, Rows output) = 0;
-  // Copies each column `sources[i]` to `targets[i]`.
-  virtual void pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) = 0;
+  // In each of so many parts, the output's column i is the input's `columns[i]`.
+  virtual void pick_columns(int parts, Parts input, std::span<const int> columns, Parts output) = 0;
   virtual void clear(Rows rows) = 0;
   virtual void scale(Rows rows, float factor) = 0;
   virtual void scale_by(Rows rows, const Vector& factor) = 0;

@@ -17,7 +17,6 @@ TableFetcher::TableFetcher(Model& model) {
       WeightList list;
       sublayer->list_weights(list);
       if (list.tables.empty()) continue;
-      sublayer->open_table();
       owners_.push_back(sublayer.get());
       for (const StoredTable* table : list.tables) stamps_ += table->stamps();
     }

@@ -13,7 +13,7 @@ namespace braid {
 
 class TableFetcher {
  public:
-  // Opens the tables of the model, which outlives it.
+  // The model outlives it.
   explicit TableFetcher(Model& model);
 
   // They change whenever a table may have. Empty if there is none.

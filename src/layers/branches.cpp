@@ -45,10 +45,6 @@ void Branches::replay(const Step& step) const {
     branches_[index].sublayer->replay(step.inner({}, {}, earlier_states_[index]));
 }
 
-void Branches::open_table() {
-  for (const Branch& branch : branches_) branch.sublayer->open_table();
-}
-
 void Branches::fetch_ahead(std::span<const RowTokens> tokens) const {
   for (const Branch& branch : branches_) branch.sublayer->fetch_ahead(tokens);
 }

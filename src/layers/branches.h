@@ -22,7 +22,6 @@ class Branches final : public Sublayer {
   std::vector<StateDeclaration> states() const override;
   void run(const Step& step) const override;
   void replay(const Step& step) const override;
-  void open_table() override;
   void fetch_ahead(std::span<const RowTokens> tokens) const override;
 
  private:

@@ -34,21 +34,14 @@ LatentAttention::LatentAttention(RmsNorm norm, const std::string& name, const Se
   }
   if (settings.has_head_gates)
     head_gates_.emplace(name + ".g_proj", settings.heads, settings.hidden_size, false, Matrix::Role::kFloat);
-  key_columns_.add(settings.latent_size, 0, settings.position_size);
+  for (const int first : {0, 1}) {
+    for (int column = first; column < settings.position_size; column += 2) position_columns_.push_back(column);
+  }
   for (int head = 0; head < settings.heads; ++head) {
     key_halves_.emplace_back(fmt::format("{}.k_b_proj.{}", name, head), settings.latent_size, settings.plain_size,
                              false, Matrix::Role::kHead);
     value_halves_.emplace_back(fmt::format("{}.v_b_proj.{}", name, head), settings.value_size, settings.latent_size,
                                false, Matrix::Role::kHead);
-    query_columns_.add(head * (settings.plain_size + settings.position_size) + settings.plain_size,
-                       head * shape_.head_size, settings.position_size);
-  }
-}
-
-void LatentAttention::PositionColumns::add(int source, int target, int count) {
-  for (int i = 0; i < count; ++i) {
-    sources.push_back(source + i);
-    targets.push_back(target + i / 2 + i % 2 * divide_up(count, 2));
   }
 }
 
@@ -92,6 +85,7 @@ std::vector<StateDeclaration> LatentAttention::states() const {
 void LatentAttention::run(const Step& step) const {
   Device& device = step.device;
   const int position_size = settings_.position_size, latent_size = settings_.latent_size, size = shape_.head_size;
+  const int plain_size = settings_.plain_size, query_size = plain_size + position_size;
   const Rows queries = step.take(query_.matrix.outputs), gates = step.take(settings_.heads);
   const Rows latents = step.take(size), keys = step.take(size);
   const Rows first_queries = short_query_ ? step.take(settings_.query_rank) : queries;
@@ -102,7 +96,7 @@ void LatentAttention::run(const Step& step) const {
 
   const KeyValueCache cache{shape_, step.states.front(), step.states.front()};
   const Rows angles = settings_.rope ? step.pass.angles[*settings_.rope] : Rows();
-  device.pick_columns(latents, key_columns_.sources, key_columns_.targets, keys);
+  device.pick_columns(1, {latents.columns(latent_size, position_size)}, position_columns_, {keys});
   device.normalize(latent_norm_, 1, latents.columns(0, latent_size), keys.columns(position_size, latent_size));
   device.store_keys(cache, {keys, nullptr, angles}, {});
 
@@ -110,8 +104,9 @@ void LatentAttention::run(const Step& step) const {
   const auto latent_parts = [&](Rows rows) {
     return Parts{rows.columns(position_size, rows.width - position_size), size};
   };
-  device.pick_columns(queries, query_columns_.sources, query_columns_.targets, long_queries);
-  device.multiply_heads(key_halves_, {queries, settings_.plain_size + position_size}, latent_parts(long_queries));
+  device.pick_columns(settings_.heads, {queries.columns(plain_size, queries.width - plain_size), query_size},
+                      position_columns_, {long_queries, size});
+  device.multiply_heads(key_halves_, {queries, query_size}, latent_parts(long_queries));
   device.attend(cache, {{long_queries, nullptr, angles},
                         settings_.score_gain,
                         head_gates_ ? AttentionGate::kEachHead : AttentionGate::kNone,

@@ -32,13 +32,6 @@ class LatentAttention final : public Sublayer {
   void run(const Step& step) const override;
 
  private:
-  // From where they are projected to the start of a head, with the firsts of all pairs before the seconds.
-  struct PositionColumns {
-    void add(int source, int target, int count);
-
-    std::vector<int> sources, targets;
-  };
-
   void cut_heads(Checkpoint& checkpoint) const;
 
   Settings settings_;
@@ -49,7 +42,7 @@ class LatentAttention final : public Sublayer {
   std::optional<Linear> short_query_, head_gates_;
   Linear query_, latent_, output_;
   std::vector<Linear> key_halves_, value_halves_;  // for each head
-  PositionColumns query_columns_, key_columns_;
+  std::vector<int> position_columns_;              // the firsts of all pairs, and then the seconds
 };
 
 }  // namespace braid

@@ -15,9 +15,8 @@ void list_own_tokens(std::span<const RowTokens> tokens, std::vector<std::int64_t
 
 // An input is (norm(projection) + sqrt(size) * row) / sqrt(2).
 LayerInput::Source::Source(int vocab_size, int layers, int size, NormStyle norms)
-    : tokens(vocab_size),
-      table("embed_tokens_per_layer", size, layers),
-      norm(norms.make("per_layer_projection_norm", size)) {
+    : table("embed_tokens_per_layer", size, layers), norm(norms.make("per_layer_projection_norm", size)) {
+  table.require_rows(vocab_size);
   norm.gain = 1 / std::numbers::sqrt2_v<float>;
   std::vector<Joint::Run> runs(layers);
   for (int layer = 0; layer < layers; ++layer) runs[layer] = {std::to_string(layer), size};

@@ -14,7 +14,6 @@ class LayerInput final : public Sublayer {
   struct Source {
     Source(int vocab_size, int layers, int size, NormStyle norms);
 
-    int tokens;
     StoredTable table;
     RmsNorm norm;
     Joint joint;  // of the layers' projections of the embedding
@@ -26,7 +25,6 @@ class LayerInput final : public Sublayer {
 
   void list_weights(WeightList& list) override;
   void run(const Step& step) const override;
-  void open_table() override { source_->table.require_rows(source_->tokens); }
   void fetch_ahead(std::span<const RowTokens> tokens) const override;
 
  private:

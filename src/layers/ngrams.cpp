@@ -19,40 +19,40 @@ Ngrams::Ngrams(const std::string& name, const Settings& settings)
 
 void Ngrams::list_weights(WeightList& list) {
   list.tables.push_back(&table_);
-  if (!settings_.hash)
-    list.rearrangements.emplace_back([this](Checkpoint& checkpoint) { take_hash_tensors(checkpoint); });
+  list.rearrangements.emplace_back([this](Checkpoint& checkpoint) {
+    use_hash(settings_.hash ? *settings_.hash : take_hash(checkpoint), checkpoint.source);
+  });
   for (RmsNorm* norm : {&key_norm_, &query_norm_, &convolution_norm_}) list.add(norm->weights);
   convolution_.list_weights(list);
   key_.list_weights(list);
   value_.list_weights(list);
 }
 
-void Ngrams::take_hash_tensors(Checkpoint& checkpoint) {
-  hash_tensors_.clear();
-  for (const char* name : {"layer_multipliers", "ngram_heads_vocab_sizes", "ngram_heads_offsets"}) {
-    auto found = checkpoint.tensors.extract(name_ + name);
+Ngrams::Hash Ngrams::take_hash(Checkpoint& checkpoint) const {
+  const auto take = [&](const char* name, int count) {
+    const auto found = checkpoint.tensors.extract(name_ + name);
     if (!found) {
       fail(ErrorKind::kBadCheckpoint, "{}: tensor '{}{}{}' is missing", checkpoint.source, printable(checkpoint.prefix),
            name_, name);
     }
-    const Shape shape{hash_tensors_.empty() ? settings_.longest : settings_.heads()};
-    const Tensor& tensor = hash_tensors_.emplace_back(std::move(found.mapped()));
-    if (tensor.type_name != "I64" || tensor.shape != shape) {
-      tensor.refuse(fmt::format("must be I64 of the shape {}, found {} of {}", to_string(shape), tensor.type_name,
+    const Tensor& tensor = found.mapped();
+    if (tensor.type_name != "I64" || tensor.shape != Shape{count}) {
+      tensor.refuse(fmt::format("must be I64 of the shape [{}], found {} of {}", count, tensor.type_name,
                                 to_string(tensor.shape)));
     }
-  }
+    return tensor.read_integers();
+  };
+  return {take("layer_multipliers", settings_.longest), take("ngram_heads_vocab_sizes", settings_.heads()),
+          take("ngram_heads_offsets", settings_.heads())};
 }
 
-void Ngrams::open_table() {
+void Ngrams::use_hash(Hash hash, const std::string& source) {
   constexpr std::int64_t kMostRows = std::int64_t{1} << 48;
-  Hash hash = settings_.hash ? *settings_.hash
-                             : Hash{hash_tensors_.at(0).read_integers(), hash_tensors_.at(1).read_integers(),
-                                    hash_tensors_.at(2).read_integers()};
   for (int head = 0; head < settings_.heads(); ++head) {
     const std::int64_t size = hash.sizes[head], offset = hash.offsets[head];
     if (size < 1 || size > kMostRows || offset < 0 || offset > kMostRows)
-      fail(ErrorKind::kBadCheckpoint, "n-gram head {} has the size {} and the offset {}", head, size, offset);
+      fail(ErrorKind::kBadCheckpoint, "{}: n-gram head {} has the size {} and the offset {}", source, head, size,
+           offset);
     table_.require_rows(offset + size);
   }
   hash_ = std::move(hash);
@@ -61,7 +61,7 @@ void Ngrams::open_table() {
 // The products wrap, and the remainder is never negative, as in PyTorch.
 void Ngrams::find_rows(std::span<const RowTokens> tokens, std::vector<std::int64_t>& rows) const {
   rows.clear();
-  if (hash_.multipliers.empty()) return;  // a rehearsal
+  if (hash_.multipliers.empty()) return;  // a rehearsal with no checkpoint
   for (const RowTokens& own : tokens) {
     std::uint64_t mixed = static_cast<std::uint64_t>(own.front()) * hash_.multipliers.front();
     bool has_ended = false;

@@ -33,18 +33,17 @@ class Ngrams final : public Sublayer {
   std::vector<StateDeclaration> states() const override { return {convolution_.state()}; }
   void run(const Step& step) const override;
   void replay(const Step& step) const override { convolution_.run(step, step.log.read()); }
-  void open_table() override;
   void fetch_ahead(std::span<const RowTokens> tokens) const override;
 
  private:
-  void take_hash_tensors(Checkpoint& checkpoint);
+  Hash take_hash(Checkpoint& checkpoint) const;
+  void use_hash(Hash hash, const std::string& source);
   void find_rows(std::span<const RowTokens> tokens, std::vector<std::int64_t>& rows) const;
 
   Settings settings_;
   std::string name_;
   StoredTable table_;
-  std::vector<Tensor> hash_tensors_;  // in the order of a Hash's members
-  Hash hash_;                         // empty until the table is open
+  Hash hash_;  // empty until it is bound
   RmsNorm key_norm_, query_norm_, convolution_norm_;
   Linear key_, value_;
   Convolution convolution_;

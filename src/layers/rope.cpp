@@ -68,8 +68,9 @@ Rope::Rope(const Config& config, int head_size, const Source& source) {
   const std::string type = settings.is_at_top(type_key) ? "default" : settings.holder(type_key).text(type_key);
   const double theta = settings.is_at_top("rope_theta") ? config.positive_or(source.theta_key, kDefaultTheta)
                                                         : settings.positive("rope_theta");
-  const double fraction =
-      type == "default" && !source.fraction ? 1 : settings.positive_or(kFraction, source.fraction.value_or(1));
+  const double fraction = source.turns_all || (type == "default" && !source.fraction)
+                              ? 1
+                              : settings.positive_or(kFraction, source.fraction.value_or(1));
   // GGUF gives the count itself.
   const double dimensions = settings.positive_or("rotary_dimensions", std::floor(head_size * fraction));
   if (dimensions < 1 || 2 * std::ceil(dimensions / 2) > head_size)

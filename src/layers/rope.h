@@ -21,6 +21,7 @@ class Rope {
     bool is_scaled = true;                 // by their `rope_scaling`
     // The share of a head that turns unless the config says. If it is not set, plain RoPE turns all whatever it says.
     std::optional<double> fraction;
+    bool turns_all = false;         // the head is only the part that turns, so the config's share is of something else
     bool yarn_is_longrope = false;  // as in Phi-3's oldest configs
   };
 

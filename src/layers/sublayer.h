@@ -70,8 +70,7 @@ class Sublayer {
   // Brings its states up to date as run() does, and has no result. Only the attention of a draft head is asked.
   virtual void remember(const Step& /*step*/) const {}
 
-  // For one with a table. The first comes once, before any step. The second may come on any thread.
-  virtual void open_table() {}
+  // One with a table starts to bring those tokens' rows from the disk. It may come on any thread.
   virtual void fetch_ahead(std::span<const RowTokens> /*tokens*/) const {}
 };
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/json.h"
+
 namespace braid {
 
 Blueprint::Blueprint(const Config& text_config, NormStyle norm_style, ElementType element_type, Model& unfinished)
@@ -31,7 +33,8 @@ std::vector<std::string> Blueprint::listed_types(std::string_view key,
   for (std::string& type : types) {
     const std::string given = type;
     if (type == "mamba") type = kLinearAttention;
-    if (type == "attention" || (type == "indexed_attention" && model.mixer)) type = kFullAttention;
+    if (type == "attention" || ((type == "indexed_attention" || type == "qwen_sparse_attention") && model.mixer))
+      type = kFullAttention;
     if (std::ranges::count(known, type) == 0)
       config.refuse(key, fmt::format("may hold {}, found \"{}\"", fmt::join(known, " and "), printable(given)));
   }
@@ -50,6 +53,10 @@ Activation Blueprint::activation(std::string_view key) const {
   if (name == "gelu_pytorch_tanh" || name == "gelu_new") return Activation::kGeluTanh;
   if (name == "relu2") return Activation::kSquaredRelu;
   config.refuse(key, fmt::format("must be silu, gelu_pytorch_tanh or relu2, found \"{}\"", printable(name)));
+}
+
+void Blueprint::require_usual(std::string_view key, std::string_view value) const {
+  if (config.has(key) && *config.raw(key) != parse_json(value)) config.refuse(key, fmt::format("must be {}", value));
 }
 
 void Blueprint::require_silu(std::string_view key) const {

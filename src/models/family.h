@@ -46,6 +46,8 @@ class Blueprint {
   // A number of heads or groups, each of which must serve a whole share of `served` others.
   int divisor(std::string_view key, int served) const;
   Activation activation(std::string_view key) const;
+  // Refuses any other value than this, which is JSON. The key may be absent.
+  void require_usual(std::string_view key, std::string_view value) const;
   void require_silu(std::string_view key) const;
   // The first of the keys that the config has, or else the last.
   std::string_view either(std::initializer_list<std::string_view> keys) const;

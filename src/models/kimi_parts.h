@@ -9,9 +9,10 @@
 
 namespace braid {
 
-inline std::vector<Renaming> kimi_renamings(std::vector<Renaming> own) {
-  own.insert(own.end(), {{"self_attn.forget_gate", "self_attn"}, {"shared_experts", "shared_expert"}});
-  return own;
+inline void start_kimi(Blueprint& build, std::vector<Renaming> own) {
+  build.model.max_positions = build.config.size_or("model_max_length", build.model.max_positions, kMaxPositions);
+  own.insert(own.end(), {{"self_attn.forget_gate", "self_attn", false}, {"shared_experts", "shared_expert"}});
+  build.model.renamings = std::move(own);
 }
 
 inline GatedDelta::Settings kimi_delta(const Blueprint& build, int heads, int head_size, int taps) {

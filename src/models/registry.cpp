@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json.h"
 #include "models/family.h"
 
 // A line for each file in families/, which defines family() in a namespace of its own name.
@@ -53,7 +54,10 @@ Family family_of(const Config& config) {
 }
 
 Config text_config(const Config& config, const Family& family) {
-  return config.section("text_config").value_or(config).with_defaults(family.defaults);
+  const Config text = config.section("text_config").value_or(config);
+  Json defaults = parse_json(family.defaults);
+  if (text.whole().contains("sliding_window")) defaults.erase("sliding_window");  // a null says that there is none
+  return text.with_defaults(dump_json(defaults));
 }
 
 ElementType cache_type(DType dtype) { return dtype == DType::kFloat32 ? ElementType::kFloat32 : ElementType::kFloat16; }

@@ -1,6 +1,7 @@
 """What the families bring beyond their logits: windows, older configs, and messages in their own words."""
 
 import json
+import os
 import random
 import struct
 
@@ -101,6 +102,7 @@ def test_both_names_that_transformers_knows_for_a_tensor_load(start_server, copy
         ("lfm2", "model.layers.1.feed_forward.w3.weight"),
         ("lfm2", "model.layers.0.conv.in_proj.weight"),
         ("falcon-h1", "model.layers.1.mamba.in_proj.bias"),
+        ("kimi-linear", "model.layers.1.self_attn.kv_b_proj.weight"),
     ],
 )
 def test_a_missing_tensor_is_named_as_its_family_names_it(run, copy_model, name, tensor):
@@ -140,6 +142,8 @@ def test_a_missing_tensor_is_named_as_its_family_names_it(run, copy_model, name,
         ("qwen4-moe", "eos_token_id", None, "the n-grams need it"),
         ("qwen4-moe", "heads_per_ngram", 3, "must be I64 of the shape [6]"),
         ("gemma4", "num_kv_shared_layers", 3, "leaves layer 1 no keys of its shape"),
+        ("gemma4-moe", "per_layer_config", {"0": {"sliding_window": 2}}, "cannot differ from layer to layer"),
+        ("bailing-hybrid", "rope_interleave", False, "'rope_interleave' must be true"),
         ("gpt-oss", "rope_scaling", None, "'rope_scaling' is missing"),
         (
             "kimi-linear",
@@ -183,13 +187,11 @@ def test_a_hash_that_leads_past_the_table_is_refused(run, copy_model):
     folder = copy_model("qwen4-moe")
     with editing_tensors(folder) as tensors:
         tensors[f"{TABLE}ngram_heads_offsets"] = ("I64", [4], struct.pack("<4q", 0, 0, 0, 1000))
-    assert "ends a table of 408 rows, but the model needs 1107" in run("generate", folder, "a").stderr
+    assert "ends a table of 408 rows, but the model needs 1107" in run("inspect", folder).stderr
 
 
 @pytest.mark.parametrize(("name", "table"), [("qwen4-moe", "ngram_embedding"), ("gemma4", "embed_tokens_per_layer")])
-def test_another_table_gives_an_error_under_a_running_model_and_shares_no_disk_cache(
-    start_server, copy_model, tmp_path, name, table
-):
+def test_a_model_with_another_table_shares_no_disk_cache(start_server, copy_model, tmp_path, name, table):
     """Only rows far from the first change, which the few tokens that tell models apart at start-up need not meet."""
     folder, body = copy_model(name), {"prompt": list(range(50, 250)), "max_tokens": 2, "logprobs": 0, "temperature": 0}
     server = start_server(folder, "--disk-cache", tmp_path)
@@ -199,8 +201,56 @@ def test_another_table_gives_an_error_under_a_running_model_and_shares_no_disk_c
         dtype, shape, values = tensors[key]
         start, end = (2 * shape[1] * (shape[0] * share // 8) for share in (4, 5))
         tensors[key] = (dtype, shape, values[:start] + bytes(end - start) + values[end:])
-    response = server.request("POST", "/v1/completions", body)
-    assert (response.status, b"reads a table from it" in response.data) == (500, True)
+    assert server.complete(**body) == before  # its own file has only been removed
     server.stop()
     fresh = start_server(folder).complete(**body)
     assert start_server(folder, "--disk-cache", tmp_path).complete(**body) == fresh != before
+
+
+def test_a_table_outlives_what_leaves_its_bytes_alone_and_a_write_is_an_error(start_server, copy_model):
+    path, body = copy_model("gemma4") / "model.safetensors", {"prompt": [5, 6], "max_tokens": 2, "temperature": 0}
+    server, moved = start_server(path.parent), path.with_name("moved")
+    before = server.complete(**body)
+    for harmless in (lambda: path.rename(moved), lambda: os.link(moved, path), moved.unlink, lambda: path.chmod(0o600)):
+        harmless()
+        assert server.complete(**body) == before
+    times = path.stat()
+    while path.stat().st_ctime_ns == times.st_ctime_ns:  # the clock of files is coarse
+        with path.open("r+b") as file:
+            file.write(b"x")
+        os.utime(path, ns=(times.st_atime_ns, times.st_mtime_ns))
+    for _ in range(2):
+        response = server.request("POST", "/v1/completions", body)
+        assert (response.status, b"load the model again" in response.data) == (500, True)
+        path.chmod(0o644)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("qwen4", {"layer_types": ["linear_attention", "qwen_sparse_attention"]}),
+        ("bailing-hybrid", {"partial_rotary_factor": 0.5, "rope_scaling": {"rope_type": "linear", "factor": 1.0}}),
+    ],
+)
+def test_other_words_for_the_same_model(start_server, copy_model, name, settings):
+    folder = copy_model(name)
+    with editing(folder / "config.json") as config:
+        config |= settings
+    assert_matches_transformers(start_server(folder, "--dtype", "float32"), reference_cases(folder)[:5])
+
+
+@pytest.mark.parametrize(
+    ("settings", "windows"),
+    [
+        ({}, [4096, 4096]),
+        ({"sliding_window": None}, [None, None]),
+        ({"sliding_window": 9, "layer_types": ["full_attention", "sliding_attention"]}, [None, 9]),
+    ],
+)
+def test_mistrals_windows_are_those_of_transformers(run, copy_model, settings, windows):
+    folder = copy_model("mistral")
+    with editing(folder / "config.json") as config:
+        del config["sliding_window"]
+        config |= settings | {"max_position_embeddings": 8192}
+    layers = json.loads(run("inspect", folder, "--json").stdout)["layers"]
+    assert [layer["states"][0].get("window_tokens") for layer in layers] == windows

@@ -156,8 +156,12 @@ void PagedAttention::prepare_queries() const {
 void PagedAttention::count_work() const {
   for (const Span& span : workspace_.spans()) {
     const int last = span.cache_index + span.token_count - 1;
-    const std::uint64_t cells = std::uint64_t{2} * shape_.head_size, read = last + 1 - first_seen(span.cache_index);
-    const std::uint64_t first_and_last_seen = read + span.cache_index + 1 - first_seen(last);
+    const auto seen_at = [&](int index) -> std::uint64_t {
+      return sees_all(index) ? index + 1 - first_seen(index) : given_.chosen.groups.width * given_.chosen.group_tokens;
+    };
+    const std::uint64_t cells = std::uint64_t{2} * shape_.head_size,
+                        read = seen_at(span.cache_index) + span.token_count - 1;
+    const std::uint64_t first_and_last_seen = seen_at(span.cache_index) + seen_at(last);
     workspace_.count(Operation::kAttention,
                      {.memory_bytes = cells * shape_.kv_heads * read * element_bytes(shape_.cache_type),
                       .float_multiplies = cells * shape_.query_heads * span.token_count * first_and_last_seen / 2});

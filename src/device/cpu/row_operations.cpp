@@ -31,9 +31,12 @@ void CpuDevice::gather(Rows input, std::span<const int> indices, Rows output) {
   });
 }
 
-void CpuDevice::pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) {
-  workspace_.for_each_row(Operation::kOther, output.count, [&](int row) {
-    for (std::size_t i = 0; i < sources.size(); ++i) row_of(output, row)[targets[i]] = row_of(input, row)[sources[i]];
+void CpuDevice::pick_columns(int parts, Parts input, std::span<const int> columns, Parts output) {
+  workspace_.for_each_row(Operation::kOther, output.rows.count, [&](int row) {
+    for (int part = 0; part < parts; ++part) {
+      const float* const own = row_of(input.rows, row) + part * input.step;
+      std::ranges::transform(columns, row_of(output.rows, row) + part * output.step, [&](int at) { return own[at]; });
+    }
   });
 }
 

@@ -62,7 +62,8 @@ Pages CudaDevice::pages_of(const KeyValueCache& cache) {
           cache.shape.window_tokens,
           cache.shape.kv_heads,
           cache.shape.head_size,
-          static_cast<int>(element_bytes(cache.shape.cache_type))};
+          static_cast<int>(element_bytes(cache.shape.cache_type)),
+          cache.shape.keys_are_values ? 1 : 0};
 }
 
 void CudaDevice::launch_attention(AttentionArguments given, const QueryPlan& plan) {
@@ -120,16 +121,25 @@ void CudaDevice::store_index(const GroupIndex& index, const StatePlace& state, c
 }
 
 void CudaDevice::choose_groups(const GroupIndex& index, const StatePlace& state, const Heads& queries, Rows chosen) {
-  const ChooseGroups given{
-      index_of(index, state, queries), {}, view_of(chosen), queries.rows.width / index.key_size, chosen.width};
+  constexpr int kMostShares = 16, kMostBlocks = 128;
+  const Scratch::Scope scope(scratch());
+  ChooseGroups given{index_of(index, state, queries)};
+  given.chosen = view_of(chosen);
+  given.heads = queries.rows.width / index.key_size;
+  given.chosen_count = chosen.width;
+  given.shares = std::clamp(kMostBlocks / chosen.count, 1, kMostShares);
+  given.finalists = {pointer_to<float>(scratch().take(sizeof(float) * kMostBlocks * 2 * chosen.width)),
+                     std::int64_t{2} * given.shares * chosen.width};
   const std::int64_t shared_bytes = given.shared_floats() * std::int64_t{sizeof(float)};
   if (shared_bytes > card_.shared_bytes) {
     fail(ErrorKind::kInvalidArgument,
          "an index of {} heads that picks {} groups is too large for the card; use --device cpu", given.heads,
          chosen.width);
   }
-  stream_.launch(Operation::kAttention, given, {chosen.count}, threads_for(chosen.width, ChooseGroups::kThreads),
-                 shared_bytes);
+  const int threads = threads_for(chosen.width, ChooseGroups::kThreads);
+  stream_.launch(Operation::kAttention, given, {chosen.count, given.shares}, threads, shared_bytes);
+  given.is_final = 1;
+  if (given.shares > 1) stream_.launch(Operation::kAttention, given, {chosen.count}, threads, shared_bytes);
 }
 
 std::uint64_t CudaDevice::bytes_of(const DenseCache& cache) const {

@@ -49,7 +49,7 @@ class CudaDevice final : public Device {
   void embed(const Matrix& embedding, float gain, std::span<const TokenId> tokens, Rows output) override;
   void look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) override;
   void gather(Rows input, std::span<const int> indices, Rows output) override;
-  void pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) override;
+  void pick_columns(int parts, Parts input, std::span<const int> columns, Parts output) override;
   void clear(Rows rows) override;
   void scale(Rows rows, float factor) override;
   void scale_by(Rows rows, const Vector& factor) override;

@@ -17,18 +17,19 @@ void CudaDevice::embed(const Matrix& embedding, float gain, std::span<const Toke
 void CudaDevice::look_up(const StoredTable& table, int part, std::span<const std::int64_t> indices, Rows output) {
   if (!runtime_) return;
   std::vector<float> values(indices.size() * table.part_width());
-  table.read(indices, part, values.data());
-  table.check_unchanged();
+  host_.cpu().look_up(table, part, indices, {cpu::address_of(values.data()), output.count, output.width, output.width});
   gather({cpu::address_of(stream_.put(values)), output.count, output.width, output.width}, {}, output);
 }
 
-void CudaDevice::pick_columns(Rows input, std::span<const int> sources, std::span<const int> targets, Rows output) {
-  launch_for_values(stream_, Operation::kOther, output.count,
-                    Gather{.output = view_of(output),
-                           .input = view_of(input),
-                           .width = std::ssize(sources),
-                           .source_columns = stream_.put(sources),
-                           .target_columns = stream_.put(targets)});
+void CudaDevice::pick_columns(int parts, Parts input, std::span<const int> columns, Parts output) {
+  launch_for_values(stream_, Operation::kOther, output.rows.count,
+                    Gather{.output = view_of(output.rows),
+                           .input = view_of(input.rows),
+                           .width = std::ssize(columns),
+                           .columns = stream_.put(columns),
+                           .input_step = input.step,
+                           .output_step = output.step},
+                    parts);
 }
 
 void CudaDevice::gather(Rows input, std::span<const int> indices, Rows output) {

@@ -29,7 +29,7 @@ GatedDelta::Settings read_delta(const Blueprint& build) {
 
 LatentAttention::Settings read_attention(Blueprint& build) {
   LatentAttention::Settings attention = read_latent_attention(build);
-  const int index = build.add_rope(attention.position_size, {kFullAttention});
+  const int index = build.add_rope(attention.position_size, {.layer_type = kFullAttention, .turns_all = true});
   const Rope& rope = build.model.ropes[index];
   if (2 * rope.pairs() != attention.position_size) build.config.refuse("qk_rope_head_dim", "must all turn");
   attention.rope = index;
@@ -57,10 +57,14 @@ Experts::Settings read_experts(const Blueprint& build) {
 }
 
 void add_layers(Blueprint& build) {
-  build.model.renamings = kimi_renamings({{"word_embeddings", "embed_tokens"},
-                                          {"attention", "self_attn"},
-                                          {"dense", "o_proj"},
-                                          {"expert_bias", "e_score_correction_bias"}});
+  build.require_usual("use_mla_nope", "false");
+  build.require_usual("rope_interleave", "true");
+  build.require_usual("linear_silu", "true");
+  build.require_usual("score_function", R"("sigmoid")");
+  start_kimi(build, {{"word_embeddings", "embed_tokens"},
+                     {"attention", "self_attn"},
+                     {"dense", "o_proj"},
+                     {"expert_bias", "e_score_correction_bias"}});
   const auto type_of = [&](int index) {
     return (index + 1) % build.config.size("layer_group_size") == 0 ? kFullAttention : kLinearAttention;
   };

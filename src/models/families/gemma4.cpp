@@ -30,6 +30,11 @@ Sizes read_sizes(const Blueprint& build, bool is_full) {
     for (const auto& [number, settings] : layers->whole().items()) {
       if (number != fmt::format("{:0{}}", build.layer_index(), number.size()) || settings.is_null()) continue;
       const Config own = layers->section(number).value();
+      for (const auto& [key, value] : settings.items()) {
+        const bool is_known = key == "head_dim" || key == "num_key_value_heads" || key == "intermediate_size";
+        if (!is_known && (!config.has(key) || value != *config.raw(key)))
+          own.refuse(printable(key), "cannot differ from layer to layer");
+      }
       sizes = {own.size_or("head_dim", sizes.head_size, kMaxHeadSize),
                own.size_or("num_key_value_heads", sizes.kv_heads, kMaxHeads),
                own.size_or("intermediate_size", sizes.inner_size, kMaxExtent / 2)};

@@ -22,9 +22,9 @@ GatedDelta::Settings read_delta(const Blueprint& build) {
 
 void add_layers(Blueprint& build) {
   const Config& config = build.config;
-  build.model.max_positions = config.size_or("model_max_length", build.model.max_positions, kMaxPositions);
-  build.model.renamings =
-      kimi_renamings({{"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w3", "up_proj"}, {"w2", "down_proj"}});
+  build.require_usual("mla_use_nope", "true");
+  build.require_usual("moe_router_activation_func", R"("sigmoid")");
+  start_kimi(build, {{"block_sparse_moe", "mlp"}, {"w1", "gate_proj"}, {"w3", "up_proj"}, {"w2", "down_proj"}});
   const auto type_of = [&](int index) {
     const std::optional<Config> section = config.section("linear_attn_config");
     const bool is_full = section && section->has("full_attn_layers")

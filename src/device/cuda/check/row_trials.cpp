@@ -52,7 +52,7 @@ bool try_streams(Rig& rig, int rows, int streams, int width) {
     device.normalize(RmsNorm::bare(width, 1e-5F), streams, all, all);
     device.mix_streams(side.noise(rows, all.width, 4), all, one);
     device.scale_by(one, factor);
-    device.pick_columns(all, std::array{width, 0}, std::array{1, width - 1}, one);
+    device.pick_columns(2, {all, width}, std::array{width - 1}, {one, 1});
     for (const Rows& result : {all, one, gates}) side.note(result);
   });
 }

@@ -61,8 +61,7 @@ struct Gather : Bounds<256> {
   const int* sources;  // both are null for rows in order
   const int* targets;
   std::int64_t width;
-  const int* source_columns;  // the same for columns
-  const int* target_columns;
+  const int* columns;                    // of the input, or null for those in order
   std::int64_t input_step, output_step;  // from one part to the next
 };
 
@@ -255,13 +254,14 @@ struct Tables {
 
 struct Pages {
   Tables tables;
-  std::int64_t keys_offset, values_offset;  // equal if the keys are the values
+  std::int64_t keys_offset, values_offset;
   int group;
   int page_tiles;
   int window_tokens;
   int kv_heads;
   int head_size;
   int element_bytes;
+  std::int64_t keys_are_values;
 };
 
 struct HeadRows {
@@ -292,12 +292,15 @@ struct StoreIndex : IndexArguments, Bounds<32> {
   static constexpr const char* kName = "store_index";
 };
 
-// A block for each row. It scores so many groups, drops all but the best so far, and goes on.
+// A block takes so many groups, drops all but the best so far, and goes on. The grid is [row][share]. If blocks share
+// a row's groups, each leaves its best in `finalists`, and a launch with one block for the row then takes those.
 struct ChooseGroups : IndexArguments, Bounds<512> {
   static constexpr const char* kName = "choose_groups";
   static constexpr int kRoundGroups = 512;
   View chosen;
+  View finalists;  // for each share, the scores and then the groups
   int heads, chosen_count;
+  int shares, is_final;
 
   constexpr int candidates() const { return chosen_count + kRoundGroups; }
   // The queries, and five numbers for each candidate.

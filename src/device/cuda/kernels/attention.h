@@ -37,16 +37,18 @@ class Query {
   }
   BRAID_INLINE float* output() const { return given_.output.row(row) + head * given_.pages.head_size; }
 
-  // Whether its index lets it see a token that it could otherwise.
-  BRAID_INLINE bool has_chosen(int token) const {
-    const int complete = (end_seen - first_seen) / given_.group_tokens,
-              group = (token - first_seen) / given_.group_tokens;
-    if (complete <= given_.chosen_count || group >= complete) return true;
-    const float* const groups = given_.chosen.row(row);
+  // Whether it sees any of the tokens from `first` to `last`.
+  BRAID_INLINE bool sees_any(int first, int last) const {
+    first = most(first, first_seen) - first_seen;
+    last = least(last, end_seen - 1) - first_seen;
+    if (first > last || given_.chosen.data == nullptr) return first <= last;
+    const int size = given_.group_tokens, complete = (end_seen - first_seen) / size;
+    if (complete <= given_.chosen_count || last / size >= complete) return true;
+    const auto group_at = [&](int index) { return static_cast<int>(load(given_.chosen.row(row) + index)); };
     int low = 0;
     for (int count = given_.chosen_count; count > 1; count -= count / 2)
-      low += load(groups + low + count / 2) <= static_cast<float>(group) ? count / 2 : 0;
-    return load(groups + low) == static_cast<float>(group);
+      low += group_at(low + count / 2) <= last / size ? count / 2 : 0;
+    return group_at(low) >= first / size && group_at(low) <= last / size;
   }
 
   BRAID_INLINE float finish(int dimension, float total, const QueryTotals& totals) const {
@@ -92,7 +94,14 @@ class QueryBlock {
     sync_block();
     if (warp() == 0) {
       const int index = lane() % kTiles;
-      const bool is_read = index >= begin_ / kContextTile && index * kContextTile < end_;
+      const int first = segment * kSegmentSize + index * kContextTile;
+      bool is_read = index >= begin_ / kContextTile && index * kContextTile < end_;
+      if (is_read && given_.chosen.data != nullptr) {
+        is_read = query(tile_.queries - 1).sees_any(first, first + kContextTile - 1);
+        BRAID_LOOP
+        for (int own = 0; !is_read && own < tile_.queries; own += given_.group)
+          is_read = query(own).sees_any(first, first + kContextTile - 1);
+      }
       tiles()[lane()] =
           is_read ? tile_of(given_.pages, span_, lane() >= kTiles, segment * kTiles + index, block_y()) : nullptr;
     }
@@ -174,8 +183,7 @@ class QueryBlock {
     BRAID_LOOP
     for (int turn = 0; turn < kSegmentSize / kLanes; ++turn) {
       const int token = segment_ * kSegmentSize + turn * kLanes + lane();
-      if (token >= own.first_seen && token < own.end_seen && (given_.chosen.data == nullptr || own.has_chosen(token)))
-        seen |= 1 << turn;
+      if (own.sees_any(token, token)) seen |= 1 << turn;
     }
     const auto is_seen = [&](int token) { return (seen >> token / kLanes & 1) != 0; };
     float* const row = scores(index);
@@ -205,7 +213,7 @@ class QueryBlock {
   // A token that no query sees may hold NaN, so it is read as zeros.
   BRAID_INLINE void fetch_values(int first_token, int first_dimension, std::byte* stage) const {
     const Element* const tile = as<Element>(tiles()[kTiles + first_token / kContextTile]);
-    const bool are_keys = given_.pages.keys_offset == given_.pages.values_offset;
+    const bool are_keys = given_.pages.keys_are_values != 0;
     const auto for_places = [&](int step, const auto& copy) {
       for (int index = thread_index() * step; index < kLines * kSegmentSize; index += kThreads * step) {
         const int line = index / kSegmentSize, token = first_token + line;
@@ -214,7 +222,7 @@ class QueryBlock {
         copy(as<Element>(stage) + line * kLineElements + index % kSegmentSize,
              tile + (are_keys ? dimension * kContextTile + token % kContextTile
                               : token % kContextTile * size_ + dimension),
-             token >= begin_ && token < end_);
+             tile != nullptr && token >= begin_ && token < end_);
       }
     };
     if (are_keys || size_ % kPieceElements != 0)

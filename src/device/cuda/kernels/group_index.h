@@ -64,50 +64,98 @@ BRAID_INLINE float score_group(const ChooseGroups& given, const GroupKeys& keys,
   return ranked(total);
 }
 
-// The candidates stay in the order of their groups. Each has a score and, `room` floats later, its group.
+// A block's best groups so far, in their order. Each has a score and, `room` floats later, its number.
+class Candidates {
+ public:
+  BRAID_INLINE Candidates(const ChooseGroups& given, float* memory)
+      : most_(given.chosen_count),
+        room_(given.candidates()),
+        stays_(as<int>(memory)),
+        present_(memory + room_),
+        next_(present_ + 2 * room_) {}
+
+  BRAID_INLINE void put(int fresh_index, float score, float group) const {
+    present_[count_ + fresh_index] = score;
+    present_[room_ + count_ + fresh_index] = group;
+  }
+
+  // The whole block calls it, once so many have been put.
+  BRAID_INLINE void keep_best(int fresh) {
+    count_ += fresh;
+    sync_block();
+    if (count_ <= most_) return;
+    for (int index = thread_index(); index < count_; index += block_threads())
+      stays_[index] = rank_of(present_, count_, index) < most_ ? 1 : 0;
+    sync_block();
+    for (int index = thread_index(); index < count_; index += block_threads()) {
+      if (stays_[index] == 0) continue;
+      int place = 0;
+      for (int earlier = 0; earlier < index; ++earlier) place += stays_[earlier];
+      next_[place] = present_[index];
+      next_[room_ + place] = present_[room_ + index];
+    }
+    sync_block();
+    float* const kept = next_;
+    next_ = present_;
+    present_ = kept;
+    count_ = most_;
+  }
+
+  // `scores` may be null.
+  BRAID_INLINE void write(float* scores, float* groups) const {
+    for (int index = thread_index(); index < count_; index += block_threads()) {
+      if (scores != nullptr) store(scores + index, present_[index]);
+      store(groups + index, present_[room_ + index]);
+    }
+  }
+
+ private:
+  int most_, room_, count_ = 0;
+  int* stays_;
+  float *present_, *next_;
+};
+
 BRAID_INLINE void run(const ChooseGroups& given) {
   const GroupKeys keys(given);
-  const int groups = keys.complete_groups(), size = given.rows.head_width, room = given.candidates();
+  const int groups = keys.complete_groups(), size = given.rows.head_width, share = parts_of(groups, given.shares);
   if (groups <= given.chosen_count) return;
   float* const queries = as<float>(shared_memory());
-  int* const stays = as<int>(queries + given.heads * size);
-  float* present = as<float>(stays + room);
-  float* next = present + 2 * room;
+  Candidates best(given, queries + given.heads * size);
+  const auto finalists = [&](int owner) { return given.finalists.row(block_x()) + 2 * owner * given.chosen_count; };
+  const auto groups_of = [&](int owner) { return least(share, groups - owner * share); };
+  // Calls put_round(first, fresh) for so many candidates in all.
+  const auto in_rounds = [&](int count, const auto& put_round) {
+    BRAID_LOOP
+    for (int first = 0; first < count; first += ChooseGroups::kRoundGroups) {
+      const int fresh = least(count - first, ChooseGroups::kRoundGroups);
+      put_round(first, fresh);
+      best.keep_best(fresh);
+    }
+  };
+
+  if (given.is_final != 0) {
+    BRAID_LOOP
+    for (int owner = 0; owner < given.shares; ++owner) {
+      in_rounds(least(groups_of(owner), given.chosen_count), [&](int first, int fresh) {
+        const float* const scores = finalists(owner) + first;
+        for (int index = thread_index(); index < fresh; index += block_threads())
+          best.put(index, load(scores + index), load(scores + given.chosen_count + index));
+      });
+    }
+    return best.write(nullptr, given.chosen.row(block_x()));
+  }
   for (int head = warp(); head < given.heads; head += block_warps())
     position_head(given.rows, block_x(), head, size, queries + head * size);
   sync_block();
-
-  int count = 0;
-  BRAID_LOOP
-  for (int first = 0; first < groups; first += ChooseGroups::kRoundGroups) {
-    const int fresh = least(groups - first, ChooseGroups::kRoundGroups);
+  in_rounds(groups_of(block_y()), [&](int first, int fresh) {
     for (int index = warp(); index < fresh; index += block_warps()) {
-      const float score = score_group(given, keys, first + index, queries);
-      if (lane() != 0) continue;
-      present[count + index] = score;
-      present[room + count + index] = static_cast<float>(first + index);
+      const int group = block_y() * share + first + index;
+      const float score = score_group(given, keys, group, queries);
+      if (lane() == 0) best.put(index, score, static_cast<float>(group));
     }
-    count += fresh;
-    sync_block();
-    if (count <= given.chosen_count) continue;
-    for (int index = thread_index(); index < count; index += block_threads())
-      stays[index] = rank_of(present, count, index) < given.chosen_count ? 1 : 0;
-    sync_block();
-    for (int index = thread_index(); index < count; index += block_threads()) {
-      if (stays[index] == 0) continue;
-      int place = 0;
-      for (int earlier = 0; earlier < index; ++earlier) place += stays[earlier];
-      next[place] = present[index];
-      next[room + place] = present[room + index];
-    }
-    sync_block();
-    float* const kept = next;
-    next = present;
-    present = kept;
-    count = given.chosen_count;
-  }
-  for (int index = thread_index(); index < count; index += block_threads())
-    store(given.chosen.row(block_x()) + index, present[room + index]);
+  });
+  if (given.shares == 1) return best.write(nullptr, given.chosen.row(block_x()));
+  best.write(finalists(block_y()), finalists(block_y()) + given.chosen_count);
 }
 
 }  // namespace braid::cuda

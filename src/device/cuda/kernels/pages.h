@@ -52,7 +52,7 @@ BRAID_INLINE void store_head(const StoreKeys& given) {
   float* const key = as<float>(shared_memory());
   position_head(given.keys, row, head, size, key);
 
-  const bool is_value_too = pages.keys_offset == pages.values_offset;
+  const bool is_value_too = pages.keys_are_values != 0;
   int is_spoilt = 0;
   for (int i = lane(); i < size; i += kLanes) {
     if (is_value_too) {

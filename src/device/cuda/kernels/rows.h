@@ -24,12 +24,10 @@ BRAID_INLINE void run(const Gather& given) {
   if (column >= given.width) return;
   const int source = given.sources != nullptr ? load(given.sources + row) : row;
   const int target = given.targets != nullptr ? load(given.targets + row) : row;
-  const auto column_in = [&](const int* columns, std::int64_t step) {
-    return block_z() * step + (columns != nullptr ? load(columns + column) : column);
-  };
-  store(given.output.row(target) + column_in(given.target_columns, given.output_step),
-        given.input.data != nullptr ? load(given.input.row(source) + column_in(given.source_columns, given.input_step))
-                                    : 0.0F);
+  const std::int64_t picked =
+      block_z() * given.input_step + (given.columns != nullptr ? load(given.columns + column) : column);
+  store(given.output.row(target) + block_z() * given.output_step + column,
+        given.input.data != nullptr ? load(given.input.row(source) + picked) : 0.0F);
 }
 
 BRAID_INLINE void run(const Gate& given) {
