@@ -1,6 +1,7 @@
 // grammar_probe MODEL_FOLDER: for each line {"schema" or "regex" or "gbnf", "strict", "texts", "walks"} of its input,
 // prints a line with the `error` that refuses the grammar, or with whether it `admits` each text, token by token
 // through the masks, and the `answers` of random walks through them. schema_suite.py and the tests judge those.
+// With "calls", an index of kCallFormats, the schema is a strict tool's, and an answer is the arguments that are read.
 #include <algorithm>
 #include <bit>
 #include <ctime>
@@ -10,6 +11,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "grammar/compiler.h"
+#include "text/reply/reply_parser.h"
 
 namespace braid {
 namespace {
@@ -32,6 +34,7 @@ class Prober {
   }
 
   Json probe(const Json& job) try {
+    if (job.contains("calls")) return probe_calls(job);
     AnswerDemands demands{.is_strict = job.value("strict", true), .field = "format"};
     if (job.contains("schema")) demands.schema = std::make_shared<const Json>(job["schema"]);
     if (job.contains("regex")) demands.regex = job["regex"];
@@ -49,6 +52,26 @@ class Prober {
   }
 
  private:
+  Json probe_calls(const Json& job) const {
+    const Json tools = Json::array({{{"name", "f"}, {"strict", true}, {"parameters", job["schema"]}}});
+    const CallFormat& format = kCallFormats.at(job["calls"].get<std::size_t>());
+    const Grammar grammar = compiler_.compile(answer_grammar({&tools, ToolChoice::kRequired, {}, format}).value());
+    const CallRules rules{std::make_shared<const Toolset>(read_toolset(tools)), format, false};
+    Json answers = Json::array();
+    for (int seed = 0; seed < job.value("walks", 0); ++seed) {
+      const Json text = walk(grammar, seed, format.syntax == CallSyntax::kBraces ? kStringMark : kValueClose);
+      if (text.is_null() || text == "<|channel|>analysis<|message|>") continue;
+      ReplyParser parser(format.is_channel ? ReplyPhase::kOpening : ReplyPhase::kAnswer, rules, {},
+                         format.is_channel ? kThinkChannels : kThinkTags);
+      Pieces pieces;
+      parser.push(text.get<std::string>(), true, pieces);
+      parser.finish(Ending::kFinished, pieces);
+      const bool is_call = pieces.size() == 3 && pieces[0].text == "f" && pieces[2].kind == PieceKind::kCallEnd;
+      answers.push_back(is_call ? pieces[1].text : "no call: " + text.get<std::string>());
+    }
+    return {{"answers", answers}};
+  }
+
   bool admits(const Grammar& grammar, const std::string& text) const {
     GrammarCursor cursor(grammar);
     cursor.accept_text(kAnswerSeparator);
@@ -62,12 +85,14 @@ class Prober {
   }
 
   // Null if it does not end in time. The longer it gets, the more it likes to close what is open.
-  Json walk(const Grammar& grammar, int seed) const {
+  Json walk(const Grammar& grammar, int seed, std::string_view closing_tag = {}) const {
     std::mt19937 random(seed);
     GrammarCursor cursor(grammar);
     cursor.accept_text(kAnswerSeparator);
     std::string text;
     for (int count = 0; count < kMaxWalkTokens; ++count) {
+      if (!closing_tag.empty() && random() % 6 == 0 && cursor.accept_text(std::string(closing_tag)))
+        text += closing_tag;
       const std::span<const std::uint32_t> mask = cursor.mask();
       TokenId token = random() % 4 == 0 ? end_ : closers_[random() % closers_.size()];
       if (!has(mask, token) || static_cast<int>(random() % 400) > 150 + count) token = any_of(mask, random);

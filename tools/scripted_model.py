@@ -15,6 +15,7 @@ layer remembers the last cue or piece, and the output head maps that and the cur
 """
 
 import argparse
+import itertools
 import json
 import re
 from collections import Counter
@@ -42,18 +43,28 @@ TAGS = [
     "<|tool_call_end|>",
     "<|tool_call|>",
 ]
+# A model has these only if its script or its template does.
+FAMILY_TAGS = [
+    *["<|turn>", "<turn|>", "<|channel>", "<channel|>", "<|tool_call>", "<tool_call|>", '<|"|>'],
+    *["<|tool_response>", "<tool_response|>"],
+    *["<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>", "<|call|>", "<|return|>"],
+    *["<|tool_calls_section_begin|>", "<|tool_calls_section_end|>"],
+    *["<|tool_call_begin|>", "<|tool_call_argument_begin|>"],
+    *["<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<function_calls>", "</function_calls>"],
+    *["[THINK]", "[/THINK]", "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]", "<|/tool_call|>"],
+]
 TEMPLATES = Path(__file__).parent / "templates"
 HEAD = 128
 PIECE_BYTES = 5
 
 
-def cut(reply: str, used: set[bytes]) -> list[bytes]:
+def cut(reply: str, tags: list[str], used: set[bytes]) -> list[bytes]:
     """A reply's tokens: each tag whole, and the rest in pieces that are new where they can be."""
     pieces = []
-    for part in re.split("(" + "|".join(map(re.escape, TAGS)) + ")", reply + "<|im_end|>"):
+    for part in re.split("(" + "|".join(map(re.escape, tags)) + ")", reply + "<|im_end|>"):
         rest = part.encode()
         while rest:
-            size = len(rest) if part in TAGS else PIECE_BYTES
+            size = len(rest) if part in tags else PIECE_BYTES
             while size < len(rest) and (rest[:size] in used or rest[size:] in used or len(rest) - size == 1):
                 size += 1
             pieces.append(rest[:size])
@@ -74,9 +85,11 @@ def output_head(
     forgotten = [0] + [code for token, code in codes.items() if token not in remembered]
     steps = []
     for cue, pieces in replies.items():
-        if pieces[0] not in remembered:
-            raise SystemExit(f"the reply to {cue!r} must start with text that no other reply has")
-        head[ids[pieces[0]], forgotten] = 4 if cue else 6
+        if not cue and pieces[0] not in remembered:
+            raise SystemExit("the reply without a cue must start with text that no other reply has")
+        # Until some piece is remembered, only the current token tells that the reply has begun.
+        opening = {codes[piece] for piece in itertools.takewhile(lambda own: own not in remembered, pieces)}
+        head[ids[pieces[0]], [code for code in forgotten if code not in opening]] = 4 if cue else 6
         current, memory = 0, width + codes.get(cue, 0)
         for piece in pieces:
             if current:
@@ -94,9 +107,13 @@ def output_head(
 
 def write(script: dict[str, str], out: Path, template: Path = TEMPLATES / "tag_calls.jinja") -> None:
     used: set[bytes] = set()
-    replies = {(cue.encode() if cue in TAGS else cue.encode()[-1:]): cut(text, used) for cue, text in script.items()}
+    source = template.read_text() + "".join(script.values())
+    names = TAGS + [tag for tag in FAMILY_TAGS if tag in source or (tag == "<|return|>" and "<|call|>" in source)]
+    replies = {
+        (cue.encode() if cue in names else cue.encode()[-1:]): cut(text, names, used) for cue, text in script.items()
+    }
     counts = Counter(piece for pieces in replies.values() for piece in pieces)
-    tags = [tag.encode() for tag in TAGS]
+    tags = [tag.encode() for tag in names]
     words = [piece for piece in counts if len(piece) > 1 and piece not in tags]
     remembered = {cue for cue in replies if cue} | {word for word in words if counts[word] == 1}
     plain = [bytes([byte]) for byte in range(256)] + [b"\xff\xff"] + words
@@ -162,7 +179,7 @@ def write(script: dict[str, str], out: Path, template: Path = TEMPLATES / "tag_c
     )
     alphabet = qwen_pipeline.byte_alphabet()
     vocabulary = {"".join(alphabet[byte] for byte in token): ids[token] for token in plain}
-    added = {tag: tag.startswith("<|") for tag in TAGS}
+    added = {tag: "|" in tag or tag.startswith("[") for tag in names}
     # One merge that no text has, as some readers refuse an empty list.
     qwen_pipeline.write_tokenizer(out, vocabulary, [(alphabet[255], alphabet[255])], added)
     (out / "config.json").write_text(json.dumps(config, indent=2))

@@ -96,9 +96,17 @@ std::int64_t Engine::count_picture_tokens(const RenderedChat& rendered, const Pi
 
 ReplyRules Engine::reply_rules(const Prompt& prompt) const {
   if (prompt.reply_start == ReplyPhase::kAnswer) return {};
-  ReplyRules rules{prompt.reply_start, parts_.tokenizer.encode(kThinkOpen, false),
-                   parts_.tokenizer.encode(kThinkClose, false)};
-  check_prompt(rules.think_close, parts_.vocab_size);  // which may be forced on the model
+  const ThinkFormat& think = parts_.chat_format.dialect().think_format;
+  const auto forced = [&](std::string_view text) {
+    std::vector<TokenId> tokens = parts_.tokenizer.encode(text, false);
+    check_prompt(tokens, parts_.vocab_size);
+    return tokens;
+  };
+  ReplyRules rules{.start = prompt.reply_start,
+                   .think_open = parts_.tokenizer.encode(think.open, false),
+                   .think_close = forced(think.close),
+                   .think = think};
+  if (think.has_channels) rules.final_header = forced(fmt::format("{}{}", kMessageStart, kFinalHeader));
   return rules;
 }
 

@@ -5,6 +5,7 @@
 #include "grammar/call_arguments.h"
 #include "grammar/schema/value_writer.h"
 #include "grammar/syntax/gbnf.h"
+#include "text/reply/channels.h"
 
 namespace braid::grammar {
 namespace {
@@ -20,10 +21,10 @@ class AnswerWriter {
         shop_([this, &large_places] { turn_.emplace(large_places); }) {}
 
   std::shared_ptr<const Program> write() {
-    const Term body = answer();
     const auto breaks = static_cast<std::uint32_t>(std::string_view(kAnswerSeparator).size());
+    const Term whole = format_.is_channel ? messages() : terms_.make(Kind::kLeadIn, answer(), breaks);
     try {
-      return shop_.pruner.finish(terms_.make(Kind::kLeadIn, body, breaks));
+      return shop_.pruner.finish(whole);
     } catch (const Error& error) {
       fail_field(field_, "cannot be enforced: {}", error.what());
     }
@@ -41,6 +42,31 @@ class AnswerWriter {
       return terms_.either(only_calls(false), regex_match(terms_, R"((?s)[ \t\r\n]*([^{ \t\r\n].*)?)"));
     const Term text = shop_.prover.proven(shop_.text_without(format_.open));
     return may_call ? terms_.sequence(text, terms_.repeat(terms_.sequence(tagged_calls(false), text))) : text;
+  }
+
+  // Among channels, with the headers. The guide leaves it at the header of reasoning, and starts it again with the tag
+  // that closes that. So only the first message can be reasoning.
+  Term messages() {
+    const bool is_required = demands_.choice == ToolChoice::kRequired;
+    const bool may_call = is_required || (demands_.tools != nullptr && demands_.choice == ToolChoice::kAuto);
+    const Term next = terms_.literal(kThinkChannels.close, terms_.literal(kMessageStart));
+    Term last = may_call ? any_call(is_required && heeds_all_) : kNothing;
+    if (!is_required) {
+      const Term header = regex_match(terms_, R"(<\|channel\|>final( ?<\|constrain\|>(json|JSON))?<\|message\|>)");
+      const Term text =
+          demands_.has_format() ? formatted_answer() : shop_.prover.proven(shop_.text_without(kThinkChannels.open));
+      last = terms_.either(last, terms_.sequence(header, text));
+    }
+    if (may_call && !is_required && !demands_.has_format()) {
+      const Term text = shop_.prover.proven(
+          terms_.all({shop_.text_without(kThinkChannels.open), shop_.text_without(kThinkChannels.close)}));
+      const Term remark = terms_.literal("<|channel|>commentary<|message|>", text);
+      last = terms_.sequence(terms_.repeat(terms_.sequence(remark, next)), terms_.either(last, remark));
+    }
+    last = terms_.shared(last);
+    const Term first = terms_.either(terms_.literal("<|channel|>analysis<|message|>"), last);
+    return terms_.either(terms_.sequence(terms_.optional(terms_.literal(kAnswerSeparator)), first),
+                         terms_.sequence(next, last));
   }
 
   Term formatted_answer() try {
@@ -91,16 +117,47 @@ class AnswerWriter {
     const auto between = [&](const std::string& open, std::string_view close) {
       return terms_.literal(open, terms_.sequence(inside, terms_.literal(close)));
     };
-    if (format_.syntax == CallSyntax::kPython) return between(name + "(", ")");
-    if (format_.syntax == CallSyntax::kTags) return between(fmt::format("<function={}>\n", name), "</function>");
-    return between(
-        fmt::format(R"({{"name": {}, "{}": )", dump_json(name), format_.is_bare() ? "parameters" : "arguments"), "}");
+    const CallMarks& marks = format_.marks;
+    const Term line_break = terms_.optional(terms_.literal("\n"));
+    if (format_.is_channel) return terms_.sequence(call_header(name), inside);
+    switch (format_.syntax) {
+      case CallSyntax::kPython:
+        return between(name + "(", ")");
+      case CallSyntax::kTags:
+        return between(fmt::format("<function={}>\n", name), "</function>");
+      case CallSyntax::kBraces:
+        return between(std::string(marks.prefix) + name, "");
+      case CallSyntax::kPairs:
+        return terms_.literal(name, terms_.sequence({line_break, inside, line_break}));
+      case CallSyntax::kNamedJson:
+        return terms_.literal(
+            fmt::format("{}{}{}", marks.start, marks.prefix, name),
+            terms_.sequence({id(marks.id, ""), terms_.literal(marks.arguments), inside, terms_.literal(marks.end)}));
+      default:
+        return terms_.literal(
+            fmt::format(R"({{"name": {}, "{}": )", dump_json(name), format_.is_bare() ? "parameters" : "arguments"),
+            terms_.sequence({inside, id(R"(, "id": ")", "\""), terms_.literal("}")}));
+    }
+  }
+
+  Term id(std::string_view before, std::string_view after) {
+    if (format_.ids == CallIds::kNone) return kEmptyText;
+    const bool is_number = format_.ids == CallIds::kNumbered;
+    const Term characters = regex_match(terms_, is_number ? "[0-9]{1,6}" : "[A-Za-z0-9]{9}");
+    const Term whole = terms_.literal(before, terms_.sequence(characters, terms_.literal(after)));
+    return is_number ? whole : terms_.optional(whole);
+  }
+
+  // The recipient stands before the channel or after it.
+  Term call_header(const std::string& name) {
+    const Term address = terms_.either(terms_.literal(std::string(format_.open) + name),
+                                       terms_.literal(fmt::format(" to=functions.{}<|channel|>commentary", name)));
+    return terms_.sequence(address, regex_match(terms_, R"(( json| code| ?<\|constrain\|> ?json)?<\|message\|>)"));
   }
 
   Term one_or_more(Term term) { return terms_.sequence(term, terms_.repeat(terms_.literal(format_.separator, term))); }
 
-  // All that one pair of the format's tags may hold, with the tags.
-  Term tagged_calls(bool heeds_all) {
+  Term any_call(bool heeds_all) {
     Toolset tools = read_toolset(*demands_.tools);
     std::vector<Term> options;
     for (const Json& entry : *demands_.tools) {
@@ -109,10 +166,17 @@ class AnswerWriter {
       if (!tool.empty() && (demands_.tool_names.empty() || demands_.tool_names.contains(declared.name)))
         options.push_back(call(declared.name, arguments(declared, tool.mapped(), heeds_all)));
     }
-    const Term one = terms_.shared(terms_.choice(std::move(options)));
+    return terms_.shared(terms_.choice(std::move(options)));
+  }
+
+  // All that one pair of the format's tags may hold, with the tags.
+  Term tagged_calls(bool heeds_all) {
+    const Term one = any_call(heeds_all);
     if (format_.is_bare()) return one;
-    return terms_.sequence({terms_.literal(format_.open), terms_.literal(format_.is_list ? "[" : "\n"),
-                            format_.is_list ? one_or_more(one) : one, terms_.literal(format_.is_list ? "]" : "\n"),
+    // SentencePiece puts a space after the tag.
+    const Term space = format_.open == kMistralList.open ? terms_.optional(terms_.literal(" ")) : kEmptyText;
+    return terms_.sequence({terms_.literal(format_.open, space), terms_.literal(format_.after_open()),
+                            format_.is_list ? one_or_more(one) : one, terms_.literal(format_.before_close()),
                             terms_.literal(format_.close)});
   }
 

@@ -6,7 +6,7 @@
 namespace braid::grammar {
 namespace {
 
-constexpr std::string_view kValueClose = "</parameter>";
+constexpr std::string_view kParameterClose = "</parameter>";
 constexpr std::string_view kOtherNames = "[A-Za-z0-9_$@.:-]{1,64}";
 
 // Templates escape nothing in an argument's own string, so it may hold a quote that could not be its end.
@@ -28,9 +28,9 @@ Term without_call(Terms& terms) {
 Term loose_tag_string(Workshop& shop) {
   Terms& terms = shop.terms;
   const Term ended =
-      regex_match(terms, fmt::format(R"((?s)((.*\n)?{}|.*</function>\s*{}).*)", kValueClose, kTagCalls.close));
+      regex_match(terms, fmt::format(R"((?s)((.*\n)?{}|.*</function>\s*{}).*)", kParameterClose, kTagCalls.close));
   const Term text = shop.prover.proven(terms.all({terms.complement(ended), without_call(terms)}));
-  return terms.sequence(text, regex_match(terms, fmt::format(R"((\n?{})?\n)", kValueClose)));
+  return terms.sequence(text, regex_match(terms, fmt::format(R"((\n?{})?\n)", kParameterClose)));
 }
 
 // The bare texts that the reader would take for a value of one of `types`, and not for a string.
@@ -47,11 +47,17 @@ Term typed_texts(Terms& terms, unsigned types) {
 // For a syntax that writes each parameter as a name and a value.
 class ParameterWriter {
  public:
-  ParameterWriter(Workshop& shop, ValueWriter& values, bool has_tags, const Tool& tool)
-      : shop_(shop), terms_(shop.terms), values_(values), has_tags_(has_tags), tool_(tool) {}
+  ParameterWriter(Workshop& shop, ValueWriter& values, CallSyntax syntax, const Tool& tool)
+      : shop_(shop),
+        terms_(shop.terms),
+        values_(values),
+        has_tags_(syntax != CallSyntax::kPython),
+        has_pairs_(syntax == CallSyntax::kPairs),
+        tool_(tool) {}
 
   Term parameters(const Shape& shape) {
-    const std::string_view before = has_tags_ ? "<parameter=" : "", after = has_tags_ ? ">\n" : "=";
+    const std::string_view before = has_pairs_ ? kKeyOpen : has_tags_ ? "<parameter=" : "";
+    const std::string_view after = has_pairs_ ? kKeyClose : has_tags_ ? ">\n" : "=";
     const ObjectPlan plan = values_.plan(shape, true, regex_match(terms_, kOtherNames));
     Collection collection{.count = shape.properties, .separator = terms_.literal(has_tags_ ? "" : ", ")};
     for (const ObjectPlan::Member& member : plan.members) {
@@ -81,12 +87,18 @@ class ParameterWriter {
     for (const Shape& shape : values_.shapes(demands)) {
       const bool has_any_string = (shape.types & kStringType) != 0 && shape.values == nullptr && shape.texts.empty() &&
                                   shape.length == Count{} && shape.excluded.empty();
-      if (has_tags_ && has_any_string && !tool_.is_strict) return loose_tag_string(shop_);
+      if (has_tags_ && !has_pairs_ && has_any_string && !tool_.is_strict) return loose_tag_string(shop_);
       if (has_tags_) add_tag_values(shape, read_types, options);
       if (!has_tags_ && has_any_string) options.push_back(loose_string(terms_));
     }
     const Term any = terms_.choice(std::move(options));
-    return has_tags_ ? terms_.sequence(terms_.shared(any), terms_.literal(fmt::format("\n{}\n", kValueClose))) : any;
+    if (has_pairs_) {
+      const Term line_break = terms_.optional(terms_.literal("\n"));
+      return terms_.sequence(
+          {line_break, terms_.literal(kValueOpen), terms_.shared(any), terms_.literal(kValueClose, line_break)});
+    }
+    return has_tags_ ? terms_.sequence(terms_.shared(any), terms_.literal(fmt::format("\n{}\n", kParameterClose)))
+                     : any;
   }
 
   // Exactly the template's layout, since white space would become part of a string.
@@ -95,8 +107,8 @@ class ParameterWriter {
     const Term no_other = others == 0 ? kAnyText : terms_.complement(typed_texts(terms_, others));
     const Term no_call = tool_.is_strict ? kAnyText : without_call(terms_);
     if ((shape.types & kStringType) != 0)
-      options.push_back(
-          values_.string_content(shape, terms_.all({shop_.text_without(kValueClose), no_other, no_call})));
+      options.push_back(values_.string_content(
+          shape, terms_.all({shop_.text_without(has_pairs_ ? kValueClose : kParameterClose), no_other, no_call})));
     const Term typed = values_.of_types(shape, ~kStringType);
     options.push_back(typed);
     // Qwen3.5's template writes True and None, so its models do.
@@ -108,24 +120,28 @@ class ParameterWriter {
   Workshop& shop_;
   Terms& terms_;
   ValueWriter& values_;
-  bool has_tags_;
+  bool has_tags_;   // values are bare text
+  bool has_pairs_;  // keys and values each have their own tags
   const Tool& tool_;
 };
 
 }  // namespace
 
 Term call_arguments(Workshop& shop, CallSyntax syntax, const Json& schema, const Tool& tool) {
-  const bool has_tags = syntax == CallSyntax::kTags;
+  const bool has_tags = syntax == CallSyntax::kTags || syntax == CallSyntax::kPairs;
+  const bool is_object = !has_tags && syntax != CallSyntax::kPython;
+  const std::string_view closer = syntax == CallSyntax::kPairs ? kValueClose : kParameterClose;
   ValueWriter values(shop, schema,
                      {.is_strict = tool.is_strict,
                       .adds_no_keys = true,
                       .has_python_spellings = syntax == CallSyntax::kPython,
-                      .free_text = has_tags ? shop.text_without(kValueClose) : kAnyText});
-  ParameterWriter writer(shop, values, has_tags, tool);
+                      .free_text = has_tags ? shop.text_without(closer) : kAnyText,
+                      .string_mark = syntax == CallSyntax::kBraces ? kStringMark : ""});
+  ParameterWriter writer(shop, values, syntax, tool);
   std::vector<Term> options;
   for (const Shape& shape : values.shapes({{&schema}})) {
     if ((shape.types & kObjectType) != 0)
-      options.push_back(syntax == CallSyntax::kJson ? values.object(shape, true) : writer.parameters(shape));
+      options.push_back(is_object ? values.object(shape, true) : writer.parameters(shape));
   }
   return values.finish(shop.terms.shared(shop.terms.choice(std::move(options))));
 }

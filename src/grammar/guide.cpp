@@ -1,10 +1,12 @@
 #include "grammar/guide.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "base/error.h"
 #include "base/utf8.h"
 #include "grammar/answer.h"
+#include "grammar/vocabulary.h"
 
 namespace braid {
 
@@ -14,9 +16,10 @@ Guide::Guide(const Tokenizer& tokenizer, const ReplyRules& rules, std::span<cons
       rules_(rules),
       eos_tokens_(eos_tokens),
       vocab_size_(grammar ? grammar->vocab_size : 0),
-      splitter_(rules.start),
+      splitter_(rules.start, rules.think, rules.calls.tools.get(), rules.calls.format.open),
       budget_tokens_(thinking_budget) {
   if (!grammar) return;
+  special_tags_ = grammar->vocabulary->special_tags;
   guarded([&] {
     cursor_.emplace(*grammar);
     if (rules.start != ReplyPhase::kReasoning) cursor_->accept_text(kAnswerSeparator);
@@ -38,7 +41,14 @@ bool Guide::is_constrained() const {
 
 bool Guide::opens_reasoning(TokenId token) const {
   return !has_begun_ && rules_.start == ReplyPhase::kOpening && rules_.think_open.size() == 1 &&
-         token == rules_.think_open[0];
+         token == rules_.think_open[0] && !rules_.think.has_channels;
+}
+
+// A grammar sees only a tag's text. But the reader may drop the token, or take it for the end of the message.
+bool Guide::is_barred(TokenId token) const {
+  if (std::ranges::find(special_tags_, token) == special_tags_.end()) return false;
+  const std::optional<ChannelSplitter>& channels = splitter_.channels();
+  return rules_.bytes_of(token, tokenizer_, splitter_).empty() || (channels && channels->is_in_last_message());
 }
 
 std::span<const std::uint32_t> Guide::mask() {
@@ -46,7 +56,9 @@ std::span<const std::uint32_t> Guide::mask() {
   if (!is_constrained()) return allowed;
   guarded([&] {
     const std::span<std::uint32_t> bits = cursor_->mask();
-
+    for (const TokenId token : special_tags_) {
+      if (is_barred(token)) bits[token / 32] &= ~(1U << (token % 32));
+    }
     for (const TokenId token : rules_.think_open) {
       if (opens_reasoning(token) && std::cmp_less(token / 32, bits.size())) bits[token / 32] |= 1U << (token % 32);
     }
@@ -57,7 +69,7 @@ std::span<const std::uint32_t> Guide::mask() {
 
 bool Guide::try_accept(TokenId token) {
   bool is_accepted = false;
-  if (!is_constrained() || opens_reasoning(token)) return false;
+  if (!is_constrained() || opens_reasoning(token) || is_barred(token)) return false;
   guarded([&] {
     is_accepted = cursor_->accept(token);
     if (is_accepted) follow(token);
@@ -67,7 +79,11 @@ bool Guide::try_accept(TokenId token) {
 
 TokenId Guide::accept(TokenId token) {
   guarded([&] {
-    if (splitter_.phase() == ReplyPhase::kReasoning) token = replace_in_reasoning(token);
+    if (owed_tokens_.empty() && splitter_.phase() == ReplyPhase::kReasoning) count_reasoning(token);
+    if (!owed_tokens_.empty()) {
+      token = owed_tokens_.front();
+      owed_tokens_.pop_front();
+    }
     if (is_constrained() && !opens_reasoning(token) && !cursor_->accept(token))
       fail(ErrorKind::kInvalidArgument, "token {} was drawn, which it does not allow", token);
     follow(token);
@@ -97,24 +113,38 @@ std::vector<TokenId> Guide::forced_tokens() {
   return tokens;
 }
 
-TokenId Guide::replace_in_reasoning(TokenId token) {
+void Guide::count_reasoning(TokenId token) {
+  if (const std::string_view bytes = tokenizer_.bytes_of(token); !bytes.empty() && label_left_.starts_with(bytes)) {
+    label_left_.erase(0, bytes.size());
+    return;
+  }
+  label_left_.clear();
   const bool is_early_end =
       cursor_ && !cursor_->may_end() && std::ranges::find(eos_tokens_, token) != eos_tokens_.end();
-  if (closing_tokens_ < rules_.think_close.size() && (is_early_end || budget_tokens_ == 0 || closing_tokens_ > 0))
-    return rules_.think_close[closing_tokens_++];
-  if (budget_tokens_) --*budget_tokens_;
-  return token;
+  if (!is_early_end && budget_tokens_ != 0) {
+    if (budget_tokens_) --*budget_tokens_;
+    return;
+  }
+  owed_tokens_.assign(rules_.think_close.begin(), rules_.think_close.end());
+  // Without a grammar the next message could be reasoning again. A model with tools gets one chance to call them.
+  if (!cursor_ && (std::exchange(has_closed_, true) || !rules_.calls.tools))
+    owed_tokens_.insert(owed_tokens_.end(), rules_.final_header.begin(), rules_.final_header.end());
 }
 
 void Guide::follow(TokenId token) {
   has_begun_ = true;
   const bool was_reasoning = splitter_.phase() == ReplyPhase::kReasoning;
-  const std::string answer = splitter_.push(rules_.bytes_of(token, tokenizer_), rules_.may_hold_tags(token)).answer;
-  if (!cursor_ || was_reasoning == (splitter_.phase() == ReplyPhase::kReasoning)) return;
+  const std::string_view bytes = rules_.bytes_of(token, tokenizer_, splitter_);
+  const std::string answer = splitter_.push(bytes, rules_.may_hold_tags(token, tokenizer_)).answer;
+  if (was_reasoning == (splitter_.phase() == ReplyPhase::kReasoning)) return;
+  if (!was_reasoning && !rules_.think.label.empty()) label_left_ = fmt::format("{}\n", rules_.think.label);
+  if (!cursor_) return;
   cursor_->restart();
-  // A closing tag that is no token of its own may share one with the answer.
-  if (!answer.empty() && !cursor_->accept_text(kAnswerSeparator + answer))
-    fail(ErrorKind::kInvalidArgument, "it began in the token that ended the reasoning");
+  // A closing tag that is no token of its own may share one with what follows. A grammar of channels goes on from it.
+  std::string begun = answer.empty() ? "" : kAnswerSeparator + answer;
+  if (const auto& channels = splitter_.channels(); channels && was_reasoning)
+    begun = std::string(kThinkChannels.close).append(channels->unread());
+  if (!cursor_->accept_text(begun)) fail(ErrorKind::kInvalidArgument, "it began in the token that ended the reasoning");
 }
 
 }  // namespace braid

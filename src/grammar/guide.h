@@ -1,6 +1,7 @@
 // Steers one sequence: it ends the reasoning at its budget, and holds the answer to a grammar.
 #pragma once
 
+#include <deque>
 #include <optional>
 #include <string>
 #include <vector>
@@ -33,7 +34,8 @@ class Guide final : public TokenFilter {
  private:
   bool is_constrained() const;
   bool opens_reasoning(TokenId token) const;
-  TokenId replace_in_reasoning(TokenId token);
+  bool is_barred(TokenId token) const;
+  void count_reasoning(TokenId token);
   void follow(TokenId token);
   template <class Work>
   void guarded(Work work);
@@ -42,10 +44,13 @@ class Guide final : public TokenFilter {
   const ReplyRules& rules_;
   std::span<const TokenId> eos_tokens_;
   std::optional<GrammarCursor> cursor_;
-  int vocab_size_;  // the model's, if there is a grammar
+  int vocab_size_;                         // the model's, if there is a grammar
+  std::span<const TokenId> special_tags_;  // of its vocabulary
   ReasoningSplitter splitter_;
   std::optional<int> budget_tokens_;  // that are left
-  std::size_t closing_tokens_ = 0;    // of the closing tag, that have been forced
+  std::deque<TokenId> owed_tokens_;   // take the place of the next ones that are drawn
+  std::string label_left_;            // of the think block; the budget does not count it
+  bool has_closed_ = false;           // it has ended some reasoning
   bool has_begun_ = false;
   std::string failure_;
 };

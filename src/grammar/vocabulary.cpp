@@ -4,6 +4,7 @@
 
 #include "base/utf8.h"
 #include "text/reply/call_format.h"
+#include "text/reply/channels.h"
 
 namespace braid::grammar {
 namespace {
@@ -67,6 +68,7 @@ Vocabulary::Vocabulary(Tokenizer source, int token_count, std::vector<TokenId> e
   for (TokenId token = 0; token < size; ++token) {
     const std::string_view bytes = bytes_of(token);
     if (bytes.empty()) continue;
+    if (tokenizer.is_special(token)) special_tags.push_back(token);
     max_bytes = std::max(max_bytes, bytes.size());
     const std::size_t length = plain_length(bytes);
     for (std::size_t most = length; most > 0 && most <= kMaxPlainChars; ++most) allow(plain_up_to[most], token);
@@ -84,7 +86,7 @@ Vocabulary::Vocabulary(Tokenizer source, int token_count, std::vector<TokenId> e
 std::string_view Vocabulary::bytes_of(TokenId token) const {
   if (token < 0 || token >= size || ends_turn(token)) return {};
   const std::string_view bytes = tokenizer.bytes_of(token);
-  return !tokenizer.is_special(token) || is_call_tag(bytes) ? bytes : std::string_view();
+  return !tokenizer.is_special(token) || is_call_tag(bytes) || is_channel_tag(bytes) ? bytes : std::string_view();
 }
 
 bool Vocabulary::ends_turn(TokenId token) const { return std::ranges::find(eos_tokens, token) != eos_tokens.end(); }

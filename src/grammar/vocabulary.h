@@ -39,6 +39,7 @@ struct Vocabulary {
   Tokenizer tokenizer;
   int size;
   std::vector<TokenId> eos_tokens;
+  std::vector<TokenId> special_tags;  // the special tokens that a grammar can match
   Trie single_bytes, plain, others;
   Trie few_quotes, many_quotes;                    // only three quotes can end one string and also the next
   std::vector<Mask> plain_up_to;                   // so many characters

@@ -40,6 +40,8 @@ void add_conversation(const Conversation& conversation, const Engine& engine, An
   }
   job.steering.reply = engine.reply_rules(prompt);
   job.steering.reply.calls = read_tools(conversation, engine, demands);
+  // A message that is continued has its header already.
+  if (demands.calls.is_channel && prompt.reply_start == ReplyPhase::kAnswer) demands.calls = {};
   // Of several answers, nobody knows which will be kept.
   if (!conversation.expects_next_turn || conversation.continues || job.options.n > 1) return;
   std::string chat = dump_json(conversation.chat);

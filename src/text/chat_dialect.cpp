@@ -7,6 +7,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/json.h"
+#include "text/reply/channels.h"
 
 namespace braid {
 namespace {
@@ -31,17 +32,31 @@ Json tool_loop_of(int count) {
   for (int index = 0; index < count; ++index) {
     const std::string id = fmt::format("call{:05}", index);
     chat["messages"][1]["tool_calls"].push_back(
-        {{"id", id}, {"type", "function"}, {"function", {{"name", "probe"}, {"arguments", {{"key", "value0"}}}}}});
+        {{"id", id},
+         {"type", "function"},
+         {"function", {{"name", "probe"}, {"arguments", {{"key", fmt::format("value{}", index)}}}}}});
     chat["messages"].push_back({{"role", "tool"}, {"tool_call_id", id}, {"content", "result0"}});
   }
-  chat["messages"][1]["thinking"] = "thinking0";
   return chat;
+}
+
+ThinkFormat find_think_format(std::string_view source) {
+  if (contains(source, kThinkChannels.open) && contains(source, kMessageBody)) return kThinkChannels;
+  if (contains(source, kThoughtBlock.open)) return kThoughtBlock;
+  return contains(source, kThinkBrackets.open) ? kThinkBrackets : kThinkTags;
 }
 
 // `text` is the template, and what it makes of a call.
 CallFormat find_call_format(std::string_view text) {
-  if (contains(text, kJsonCalls.open)) return contains(text, "<function=") ? kTagCalls : kJsonCalls;
-  for (const CallFormat& format : {kPythonList, kClosedJsonList, kOpenJsonList}) {
+  if (find_think_format(text).has_channels) return kChannelCalls;
+  if (contains(text, kJsonCalls.open))
+    return contains(text, "<function=") ? kTagCalls : contains(text, kKeyOpen) ? kPairCalls : kJsonCalls;
+  if (contains(text, kMistralCalls.open))
+    return contains(text, kMistralCalls.marks.arguments) ? kMistralCalls : kMistralList;
+  // Phi-4-mini's template shows no calls, but has this tag after its tools.
+  if (contains(text, "<|/tool|>")) return kPhiJsonList;
+  for (const CallFormat& format :
+       {kPythonList, kPythonLines, kClosedJsonList, kOpenJsonList, kSectionCalls, kBraceCalls}) {
     if (contains(text, format.open)) return format;
   }
   // The first templates for Python lists show no calls, but bring in their tools with these words.
@@ -76,17 +91,48 @@ std::string tags_of_replies() {
   return tags;
 }
 
-void learn_tools(std::string_view source, const Render& render, ChatDialect& dialect) {
+// `loop` is its text for one call.
+void learn_call_text(const Render& render, const std::string& loop, ChatDialect& dialect) {
+  Json chat = tool_loop_of(1);
+  chat["messages"][1]["thinking"] = "thinking0";
+  const std::optional<std::string> both = render(chat);
+  chat["messages"][1]["content"] = "";
+  dialect.reads_thinking = contains(both ? *both : render(chat).value_or(""), "thinking0");
+  if (!both && dialect.reads_thinking) dialect.call_text = CallText::kInReasoning;
+
+  if (!contains(loop, "assistant1") || loop.find("assistant1") < loop.find("result0")) return;
+  chat["messages"].insert(chat["messages"].begin() + 1, Json{{"role", "assistant"}, {"content", "assistant1"}});
+  if (contains(render(chat).value_or(""), fmt::format("assistant1{}", dialect.call_format.open))) {
+    dialect.call_text = CallText::kTurnBefore;
+  } else if (dialect.reads_reasoning) {
+    dialect.call_text = CallText::kInReasoning;
+  }
+}
+
+// Returns whether it shows the tools of a chat.
+bool learn_declarations(const Render& render, ChatDialect& dialect) {
   Json question = tool_loop_of(0);
   question["messages"].erase(1);
+  const bool shows_tools = contains(render(question).value_or(""), "purpose0");
+  question["tools"][0]["function"].erase("description");
+  dialect.needs_descriptions = shows_tools && !render(question);
+  Json instructed = chat_of({"system", "user"});
+  instructed["messages"][0]["tools"] = "purpose0";
+  dialect.reads_system_tools = !shows_tools && contains(render(instructed).value_or(""), "purpose0");
+  return shows_tools;
+}
+
+void learn_tools(std::string_view source, const Render& render, ChatDialect& dialect) {
+  const bool shows_tools = learn_declarations(render, dialect);
   const std::optional<std::string> loop = render(tool_loop_of(1));
-  dialect.shows_calls = loop ? contains(*loop, "value0") : contains(render(question).value_or(""), "purpose0");
+  dialect.shows_calls = loop ? contains(*loop, "value0") : shows_tools;
   dialect.drops_results = loop && !contains(*loop, "result0");
-  dialect.reads_thinking = loop && contains(*loop, "thinking0");
   dialect.markup += loop.value_or("");
 
   CallFormat& format = dialect.call_format = find_call_format(std::string(source) + loop.value_or(""));
+  if (loop) learn_call_text(render, *loop, dialect);
   const std::string two_calls = render(tool_loop_of(2)).value_or("");
+  dialect.shows_one_call = contains(two_calls, "value0") && !contains(two_calls, "value1");
   std::string_view rest = std::string_view(two_calls).substr(std::min(two_calls.find("value0"), two_calls.size()));
   if (format.close.empty() || !contains(rest, format.close)) return;
   if (!format.is_list) format.separator = breaks_after_close(rest, format);
@@ -122,12 +168,14 @@ std::string_view ChatDialect::nearest_effort(std::string_view effort) const {
 ChatDialect learn_dialect(std::string_view source, const RenderIn& render_in) {
   const ChatDialect form = learn_call_form(render_in);
   const Render render = [&](const Json& chat) { return render_in(chat, form); };
-  ChatDialect dialect{.thinks = contains(source, kThinkOpen) || contains(source, kThinkClose),
+  const ThinkFormat think = find_think_format(source);
+  ChatDialect dialect{.thinks = contains(source, think.open) || contains(source, think.close),
                       .reads_reasoning = contains(source, "reasoning_content"),
                       .roles_with_parts = {},
                       .wants_null_content = form.wants_null_content,
                       .wants_argument_text = form.wants_argument_text,
                       .call_format = find_call_format(source),
+                      .think_format = think,
                       .markup = tags_of_replies().append(source)};
   const auto shows = [&](const Json& chat, std::string_view text) { return contains(render(chat).value_or(""), text); };
   for (const Json& chat : {chat_of({"system", "user"}), chat_of({"user", "assistant", "user"})})
@@ -144,7 +192,9 @@ ChatDialect learn_dialect(std::string_view source, const RenderIn& render_in) {
   for (const std::string_view effort : kEfforts) {
     Json chat = chat_of({"user"});
     chat["reasoning_effort"] = effort;
-    if (render(chat)) dialect.efforts.push_back(effort);
+    // gpt-oss's template passes any word on, but the model knows three.
+    const bool is_known = !think.has_channels || effort == "low" || effort == "medium" || effort == "high";
+    if (is_known && render(chat)) dialect.efforts.push_back(effort);
   }
   return dialect;
 }

@@ -9,6 +9,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "text/chat_habits.h"
 #include "text/chat_messages.h"
 #include "text/chat_tools.h"
 
@@ -108,6 +109,7 @@ class Attempt {
       const bool is_dropped = dialect.drops_results && turn.role == "tool" && !Shown::has_own_text(turn);
       if (is_dropped || (has(kLoopsAsText) && is_of_loop(turn))) written_turns_.insert(turn.origin);
     }
+    if (dialect.needs_descriptions) std::ranges::transform(tools_, tools_.begin(), complete_tool);
     for (std::size_t index = 0; has(kPlain) && index < tools_.size(); ++index) written_tools_.insert(index);
   }
 
@@ -137,8 +139,10 @@ class Attempt {
     for (const std::size_t index : written_tools_) tools.push_back(tools_[index]);
     write_tools(turns, tools, dialect_.call_format);
     if (has(kJoin)) turns = join_repeated_roles(std::move(turns));
-    if (has(kSplit)) turns = split_calls(std::move(turns));
-    return has(kPlain) ? make_plain(std::move(turns), opens_turn) : std::move(turns);
+    if (has(kSplit) || dialect_.shows_one_call) turns = split_calls(std::move(turns));
+    if (has(kPlain)) return make_plain(std::move(turns), opens_turn);
+    if (dialect_.reads_system_tools) give_tools_to_system(turns, tools_);
+    return place_call_texts(std::move(turns), dialect_);
   }
 
   // Returns the field of one of them.
@@ -172,6 +176,7 @@ class Attempt {
 FittedChat render_fitted(ChatTurns turns, const Value& tools, const ChatDialect& dialect, bool opens_turn,
                          const RunTemplate& run) {
   turns = arrange_turns(std::move(turns), dialect);
+  rename_calls(turns, dialect.call_format);
   if (turns.empty()) turns.push_back({.role = "user"});
   const unsigned useful = useful_repairs(turns);
   std::set<unsigned> tried;

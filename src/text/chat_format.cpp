@@ -57,8 +57,10 @@ jinja::Node parse_template(const std::string& source) {
 void add_thinking(const Json& object, const ChatDialect& dialect, jinja::Dict& variables) {
   if (const std::optional<std::string> effort = read_text(object, "reasoning_effort")) {
     variables.set("enable_thinking", *effort != "none");
+    // Channels cannot be turned off in the prompt, so there the least effort is the nearest to none.
+    const std::string level = *effort == "none" && dialect.think_format.has_channels ? "minimal" : *effort;
     variables.set("reasoning_effort",
-                  *effort == "none" ? jinja::Value() : jinja::Text(std::string(dialect.nearest_effort(*effort))));
+                  level == "none" ? jinja::Value() : jinja::Text(std::string(dialect.nearest_effort(level))));
   }
   if (const std::optional<bool> thinks = read_flag(object, "enable_thinking"))
     variables.set("enable_thinking", *thinks);
@@ -103,8 +105,11 @@ jinja::Text leave_open(const jinja::Text& text, int last_message) {
 ReplyPhase phase_after(const RenderedChat& rendered, const ChatDialect& dialect) {
   const std::string_view own =
       trimmed(std::string_view(rendered.text).substr(rendered.plain.empty() ? 0 : rendered.plain.back().end));
-  if (own.ends_with(kThinkOpen)) return ReplyPhase::kReasoning;
-  return dialect.thinks && !own.empty() && !own.ends_with(kThinkClose) ? ReplyPhase::kOpening : ReplyPhase::kAnswer;
+  const ThinkFormat& think = dialect.think_format;
+  if (own.ends_with(std::string(think.open).append(think.label))) return ReplyPhase::kReasoning;
+  if (!dialect.thinks || own.empty()) return ReplyPhase::kAnswer;
+  if (think.has_channels || !own.ends_with(think.close)) return ReplyPhase::kOpening;
+  return think.label.empty() ? ReplyPhase::kAnswer : ReplyPhase::kSeparator;
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 
 #include "base/json_fwd.h"
 #include "text/chat_dialect.h"
-#include "text/reply/reasoning.h"
+#include "text/reply/think_format.h"
 #include "text/tokenizer.h"
 
 namespace braid {

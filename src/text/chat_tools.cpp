@@ -23,7 +23,7 @@ bool is_own(const ChatCall& call) {
 void move_calls_to_content(ChatTurn& turn, const CallFormat& format) {
   std::vector<WrittenCall> calls;
   for (const ChatCall& call : std::exchange(turn.calls, {})) calls.push_back({call.name, call.arguments});
-  if (!calls.empty() && !format.is_list && turn.content.size() > 0) turn.content += "\n";
+  if (!calls.empty() && !format.is_list && !format.separator.empty() && turn.content.size() > 0) turn.content += "\n";
   turn.content += write_calls(calls, format);
 }
 
@@ -31,13 +31,21 @@ void restore_reasoning(ChatTurn& turn, const ChatDialect& dialect) {
   const Value* given = turn.members.find("reasoning_content");
   if (given == nullptr || given->text() == nullptr || !dialect.thinks || dialect.reads_reasoning) return;
   if (dialect.reads_thinking) return turn.members.set("thinking", *given);
-  if (dialect.shows_calls) return;
-  Text content{std::string(kThinkOpen)};
-  ((content += *given->text()) += kThinkClose) += turn.content;
+  // Mistral's templates take reasoning as a part of the content, and write it just so.
+  const ThinkFormat& think = dialect.think_format;
+  if (dialect.shows_calls && think.open != kThinkBrackets.open) return;
+  Text content{std::string(think.open)};
+  ((content += *given->text()) += think.close) += turn.content;
   turn.content = std::move(content);
 }
 
 std::string example_call(const CallFormat& format) {
+  if (format.opens_with_name()) {
+    jinja::Dict arguments;
+    arguments.set("PARAMETER", Text("VALUE"));
+    const WrittenCall call{Text("NAME"), std::move(arguments)};
+    return write_calls({&call, 1}, format).bytes();
+  }
   if (format.syntax == CallSyntax::kTags)
     return "<tool_call>\n<function=NAME>\n<parameter=PARAMETER>\nVALUE\n</parameter>\n</function>\n</tool_call>";
   std::string call = format.syntax == CallSyntax::kPython
@@ -57,7 +65,7 @@ ChatTurns write_tool_loops(ChatTurns turns, const std::set<int>& origins, const 
   for (ChatTurn& turn : turns) {
     const bool has_own_calls = std::ranges::any_of(turn.calls, is_own), is_chosen = origins.contains(turn.origin);
     if (is_chosen) move_calls_to_content(turn, dialect.call_format);
-    if (has_own_calls) restore_reasoning(turn, dialect);
+    if (has_own_calls || (dialect.call_format.is_channel && !turn.calls.empty())) restore_reasoning(turn, dialect);
     const bool is_result = is_chosen && turn.role == "tool";
     if (is_result) {
       Text result(fmt::format("{}\n", kResultOpen));

@@ -96,6 +96,26 @@ def test_no_invalid_value_gets_through_a_strict_schema(probe):
     assert admitted > 0.9 * valid and answers > 2000
 
 
+@pytest.mark.parametrize(
+    "calls", [2, 4, 9, 10, 11, 12, 13], ids=["ling", "olmo", "mistral list", "mistral", "kimi", "gemma", "gpt-oss"]
+)
+def test_what_a_strict_tools_grammar_allows_is_read_as_valid_arguments(probe, calls):
+    draw = random.Random(SEED)
+    schemas = [
+        {"type": "object", "properties": {"a": any_schema(draw), "b": any_schema(draw, 1)}, "required": ["a"]}
+        for _ in range(150 if calls in (2, 12) else 30)
+    ]
+    answers = 0
+    for schema, result in zip(
+        schemas, probe({"schema": own, "calls": calls, "walks": 4} for own in schemas), strict=True
+    ):
+        judge = jsonschema.Draft202012Validator(schema, format_checker=jsonschema.FormatChecker())
+        for text in result.get("answers", []):
+            assert text.startswith("{") and judge.is_valid(json.loads(text)), (schema, text)
+            answers += 1
+    assert answers > len(schemas)
+
+
 def test_a_listed_object_names_no_property(probe):
     schema = {"enum": [{"a": 1}, {"b": "x"}], "unevaluatedProperties": {"type": "string"}}
     assert probe([{"schema": schema, "texts": ['{"a": 1}', '{"b": "x"}']}])[0]["admits"] == [False, True]

@@ -27,6 +27,7 @@ struct Case {
   bool has_tools = true;
   bool allows_several = true;
   std::function<bool(const std::string&)> judge;
+  ThinkFormat think;
 };
 
 // Feeds stretches of the lengths that `next_size` gives, and spells the pieces: "R(why) T(text) f{...};".
@@ -35,7 +36,7 @@ std::string parse(std::string_view text, const Case& given, Size next_size) {
   static const auto kToolset = std::make_shared<const Toolset>(read_toolset(parse_json(kTools)));
   ReplyParser parser(given.start,
                      {given.has_tools ? kToolset : nullptr, given.format, given.allows_several, true, given.judge},
-                     given.stops);
+                     given.stops, given.think);
   Pieces pieces;
   while (!text.empty()) {
     const std::string_view stretch = text.substr(0, next_size());

@@ -5,12 +5,16 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
 #include "base/error.h"
+#include "grammar/syntax/regex.h"
 
 namespace braid::grammar {
 namespace {
 
 constexpr unsigned kWordTypes = kNullType | kBooleanType;
+// Words with one space between, which hold nothing that would end or quote a bare key.
+constexpr std::string_view kBareKeys = R"([^\x00-\x20:,<>{}\[\]"']{1,32}( [^\x00-\x20:,<>{}\[\]"']{1,32}){0,3})";
 
 bool lists_properties(const Shape& shape, bool counts_empty) {
   return std::ranges::any_of(shape.objects, [&](const Json* object) {
@@ -41,8 +45,10 @@ ValueWriter::ValueWriter(Workshop& shop, const Json& root, ValueStyle style)
       finder_(shop, root, style.is_strict),
       style_(style),
       quotes_(style.has_python_spellings ? U"\"'" : U"\""),
-      space_(terms_.repeat(terms_.chars({{'\t', '\n'}, {'\r', '\r'}, {' ', ' '}}), {0, kMaxSpaceRun})),
-      comma_(terms_.literal(",", space_)) {}
+      space_(terms_.repeat(terms_.chars({{'\t', '\n'}, {'\r', '\r'}, {' ', ' '}}),
+                           {0, style.string_mark.empty() ? kMaxSpaceRun : 0})),
+      comma_(terms_.literal(",", space_)),
+      unmarked_text_(style.string_mark.empty() ? kAnyText : shop.text_without(style.string_mark)) {}
 
 Term ValueWriter::value(const Demands& demands) {
   const auto [entry, is_new] = rules_.try_emplace(finder_.plain(demands));
@@ -80,10 +86,27 @@ std::vector<std::string> ValueWriter::spellings(const Json& scalar) const {
       add(scalar.is_null() ? "None" : scalar == true ? "True" : "False");
     return all;
   }
+  if (const std::string_view mark = style_.string_mark; !mark.empty()) {
+    const auto& text = scalar.get_ref<const std::string&>();
+    if (contains(text, mark)) return {};
+    return {fmt::format("{0}{1}{0}", mark, text)};
+  }
   if (std::ranges::any_of(all[0], [](unsigned char byte) { return byte >= 0x7F; })) add(dump_ascii_json(scalar));
   if (style_.has_python_spellings && all[0].find_first_of("'\\") == std::string::npos)
     add(fmt::format("'{}'", scalar.get_ref<const std::string&>()));
   return all;
+}
+
+std::vector<std::string> ValueWriter::key_spellings(std::string_view name) const {
+  std::vector<std::string> all = spellings(Json(name));
+  if (style_.string_mark.empty()) return all;
+  if (shop_.deriver.matches(regex_match(terms_, kBareKeys), name)) all = {std::string(name)};
+  for (std::string& key : all) key += ':';
+  return all;
+}
+
+Term ValueWriter::marked(Term content) {
+  return terms_.literal(style_.string_mark, terms_.sequence(content, terms_.literal(style_.string_mark)));
 }
 
 Term ValueWriter::words(const Shape& shape, unsigned types) {
@@ -102,7 +125,9 @@ Term ValueWriter::of_types(const Shape& shape, unsigned types) {
   types &= shape.types;
   if (shape.values != nullptr) return words(shape, types);
   std::vector<Term> options{words(shape, types & kWordTypes), numbers(shape, types)};
-  if ((types & kStringType) != 0) {
+  if ((types & kStringType) != 0 && !style_.string_mark.empty()) {
+    options.push_back(marked(string_content(shape, unmarked_text_)));
+  } else if ((types & kStringType) != 0) {
     const Term content = string_content(shape, shape.texts.empty() ? style_.free_text : kAnyText);
     for (const char32_t quote : quotes_) options.push_back(terms_.quoted(content, quote));
   }
@@ -150,9 +175,9 @@ Term ValueWriter::string_content(const Shape& shape, Term also) {
   return shop_.deriver.except(content, terms_.choice(std::move(listed)));
 }
 
-Term ValueWriter::string_contents(const Demands& demands) {
+Term ValueWriter::string_contents(const Demands& demands, Term also) {
   std::vector<Term> options;
-  for (const Shape& shape : shapes(demands)) options.push_back(string_content(shape, kAnyText));
+  for (const Shape& shape : shapes(demands)) options.push_back(string_content(shape, also));
   return terms_.choice(std::move(options));
 }
 
@@ -174,13 +199,15 @@ std::optional<Term> ValueWriter::unique_items(const Shape& shape) {
       if (!scalar->is_string()) bare.push_back(terms_.literal(plain_spelling(*scalar)));
     }
   }
-  const Term strings = string_contents(demands), others = terms_.choice(std::move(bare));
+  const Term strings = string_contents(demands, unmarked_text_), others = terms_.choice(std::move(bare));
   if (lacks_some && (!style_.is_strict || (strings == kNothing && others == kNothing))) return std::nullopt;
-  return shop_.deriver.collect({.extras = {{strings, space_, true}, {others, space_, false}},
-                                .count = shape.items,
-                                .separator = comma_,
-                                .quotes = quotes_,
-                                .records_all = true});
+  const bool is_quoted = style_.string_mark.empty();
+  return shop_.deriver.collect(
+      {.extras = {{is_quoted ? strings : marked(strings), space_, is_quoted}, {others, space_, false}},
+       .count = shape.items,
+       .separator = comma_,
+       .quotes = quotes_,
+       .records_all = true});
 }
 
 Term ValueWriter::items(const Shape& shape) {
@@ -220,17 +247,23 @@ ObjectPlan ValueWriter::plan(const Shape& shape, bool is_call, Term other_names)
 }
 
 Term ValueWriter::object(const Shape& shape, bool is_call) {
+  const bool is_quoted = style_.string_mark.empty();
+  const Term colon = terms_.literal(":");
   const auto after_key = [&](const Demands& demands) {
-    return terms_.sequence({space_, terms_.literal(":"), space_, value(demands), space_});
+    return terms_.sequence({space_, is_quoted ? colon : kEmptyText, space_, value(demands), space_});
   };
-  const ObjectPlan found = plan(shape, is_call);
+  const ObjectPlan found = plan(shape, is_call, is_quoted ? kAnyText : regex_match(terms_, kBareKeys));
   Collection collection{.count = shape.properties, .separator = comma_, .quotes = quotes_};
   for (const ObjectPlan::Member& member : found.members) {
-    for (const std::string& key : spellings(Json(member.name)))
+    for (const std::string& key : key_spellings(member.name))
       collection.keys.push_back({code_points(key), static_cast<std::uint32_t>(collection.members.size())});
-    collection.members.push_back({after_key(member.demands), member.is_required, member.after});
+    // Bare keys are shown to the model sorted, so the schema's order is not its own.
+    collection.members.push_back(
+        {after_key(member.demands), member.is_required, is_quoted ? member.after : Collection::kNoMember});
   }
-  for (const ObjectPlan::Others& own : found.others) collection.extras.push_back({own.names, after_key(own.demands)});
+  for (const ObjectPlan::Others& own : found.others)
+    collection.extras.push_back(
+        {is_quoted ? own.names : terms_.sequence(own.names, colon), after_key(own.demands), is_quoted});
   return bracketed("{", shop_.deriver.collect(std::move(collection)), "}");
 }
 

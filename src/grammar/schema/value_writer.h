@@ -12,6 +12,8 @@ struct ValueStyle {
   bool adds_no_keys = false;  // to an object that has `properties`, unless the schema speaks of others
   bool has_python_spellings = false;
   Term free_text = kAnyText;  // what a string with no pattern may hold
+  // If it is set, a string stands unescaped between two of these, keys are bare, and there is no white space.
+  std::string_view string_mark;
 };
 
 // Its members throw kInvalidArgument, naming the keyword, if the style is strict.
@@ -40,7 +42,9 @@ class ValueWriter {
   std::vector<std::string> spellings(const Json& scalar) const;
   Term words(const Shape& shape, unsigned types);
   Term numbers(const Shape& shape, unsigned types, bool has_one_spelling = false);
-  Term string_contents(const Demands& demands);
+  Term string_contents(const Demands& demands, Term also = kAnyText);
+  Term marked(Term content);
+  std::vector<std::string> key_spellings(std::string_view name) const;
   Term items(const Shape& shape);
   std::optional<Term> unique_items(const Shape& shape);
   Term bracketed(std::string_view open, Term inside, std::string_view close);
@@ -50,7 +54,7 @@ class ValueWriter {
   ShapeFinder finder_;
   ValueStyle style_;
   std::u32string quotes_;
-  Term space_, comma_;
+  Term space_, comma_, unmarked_text_;
   std::map<Demands, Term> rules_;
   std::deque<std::map<Demands, Term>::const_iterator> unwritten_;
 };

@@ -7,7 +7,7 @@ namespace braid::grammar {
 namespace {
 
 // Starts the recorded text of a string, which tells "1" from 1.
-constexpr char32_t kStringMark = '"';
+constexpr char32_t kRecordedQuote = '"';
 
 class Progress {
  public:
@@ -67,7 +67,7 @@ Term Deriver::entries(Term progress) {
   const bool takes_extras = place.owed() == 0 && place.has_room();
   for (std::uint32_t index = 0; takes_extras && index < collection.extras.size(); ++index) {
     const Collection::Extra& extra = collection.extras[index];
-    Term text = except(extra.text, extra.is_quoted ? derive(place.node().b, kStringMark).rest : place.node().b);
+    Term text = except(extra.text, extra.is_quoted ? derive(place.node().b, kRecordedQuote).rest : place.node().b);
     if (text == kNothing) continue;
     if (!extra.is_quoted) {
       options.push_back(place.records()
@@ -75,7 +75,7 @@ Term Deriver::entries(Term progress) {
                             : terms_.sequence(text, after_extra(progress, index, kNothing)));
       continue;
     }
-    if (place.records()) text = terms_.make(Kind::kRecord, text, terms_.range(kStringMark, kStringMark), 1);
+    if (place.records()) text = terms_.make(Kind::kRecord, text, terms_.range(kRecordedQuote, kRecordedQuote), 1);
     for (const char32_t quote : collection.quotes) {
       const Term inside = terms_.make(Kind::kQuoted, text, quote);
       options.push_back(terms_.sequence(terms_.range(quote, quote),

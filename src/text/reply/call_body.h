@@ -4,6 +4,7 @@
 #include <memory>
 #include <string_view>
 
+#include "text/reply/call_format.h"
 #include "text/reply/piece.h"
 #include "text/reply/toolset.h"
 
@@ -23,11 +24,13 @@ class CallBody {
   virtual Status read(std::string_view& text, Ending ending, Pieces& pieces) = 0;
 };
 
-// The arguments outlive it.
+// `tools` outlive it.
 std::unique_ptr<CallBody> make_tag_call(const Toolset& tools);
 // With `only_tools`, an object is a call only if it has arguments and the name of one of those.
 std::unique_ptr<CallBody> make_json_call(const Toolset* only_tools);
-// `close` is the tag that follows the last call.
-std::unique_ptr<CallBody> make_python_call(const Toolset& tools, std::string_view close);
+std::unique_ptr<CallBody> make_named_json_call(const Toolset& tools, const CallFormat& format);
+std::unique_ptr<CallBody> make_python_call(const Toolset& tools, const CallFormat& format);
+std::unique_ptr<CallBody> make_brace_call(const Toolset& tools);
+std::unique_ptr<CallBody> make_pair_call(const Toolset& tools);
 
 }  // namespace braid

@@ -10,6 +10,25 @@ namespace {
 // Each may have read all the rest of the answer.
 constexpr int kMaxFailedTrials = 64;
 
+// `is_marked`: some tag has announced the call.
+std::unique_ptr<CallBody> make_body(CallSyntax syntax, const CallRules& rules, bool is_marked) {
+  const Toolset& tools = *rules.tools;
+  switch (syntax) {
+    case CallSyntax::kJson:
+      return make_json_call(is_marked ? nullptr : &tools);
+    case CallSyntax::kTags:
+      return make_tag_call(tools);
+    case CallSyntax::kNamedJson:
+      return make_named_json_call(tools, rules.format);
+    case CallSyntax::kBraces:
+      return make_brace_call(tools);
+    case CallSyntax::kPairs:
+      return make_pair_call(tools);
+    default:
+      return make_python_call(tools, rules.format);
+  }
+}
+
 }  // namespace
 
 CallParser::CallParser(CallRules rules, bool is_trial) : rules_(std::move(rules)), is_trial_(is_trial) {}
@@ -121,9 +140,7 @@ bool CallParser::read_opening(std::string_view& rest, Ending ending) {
   lead_ += rest.substr(0, rest.size() - body.size());
   rest = body;
   is_in_list_ |= opens_list || format.is_list;
-  body_ = syntax == CallSyntax::kJson   ? make_json_call(is_marked ? nullptr : rules_.tools.get())
-          : syntax == CallSyntax::kTags ? make_tag_call(*rules_.tools)
-                                        : make_python_call(*rules_.tools, format.close);
+  body_ = make_body(syntax, rules_, is_marked);
   stage_ = Stage::kBody;
   return true;
 }
@@ -161,11 +178,14 @@ bool CallParser::read_closing(std::string_view& rest, Ending ending) {
   for (int count = 0; count < kMaxStrayTags && (takes("}") || takes(")"));) ++count;
   const bool has_comma = is_in_list_ && takes(","), ends_list = is_in_list_ && takes("]");
   const bool is_closed = !tag.empty() && takes(tag);
+  const bool has_no_commas = rules_.format.is_list && !rules_.format.has_brackets();
+  const bool goes_on = has_comma || (has_no_commas && !is_closed && !ahead.sees("</"));
   if (ahead.is_starved() && ending == Ending::kNone) return false;
   has_seen_tag_ |= is_closed;
   lacks_closer_ = !is_closed;
   stage_ = rules_.allows_several && !rules_.format.is_bare() ? Stage::kStrayTags : Stage::kStopped;
-  if (stage_ != Stage::kStopped && has_comma && !ends_list && !is_closed && !ahead.is_starved()) open(",", true);
+  if (stage_ != Stage::kStopped && goes_on && !ends_list && !is_closed && !ahead.is_starved())
+    open(has_comma ? "," : "", true);
   rest = ahead.is_starved() ? "" : after;
   return true;
 }

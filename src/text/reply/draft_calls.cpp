@@ -17,7 +17,8 @@ std::string DraftCalls::push(std::string_view reasoning) {
       stage_ = Stage::kClosed;
       start_ = held_.size();
     } else if (stage_ == Stage::kOpened) {
-      if (byte == '<' || byte == '{' || byte == '[') stage_ = Stage::kInside;
+      const bool is_name = opens_with_name_ && !is_space && held_.size() == start_ + open_.size() + 1;
+      if (is_name || byte == '<' || byte == '{' || byte == '[') stage_ = Stage::kInside;
       if (stage_ == Stage::kOpened && !is_space) certain += release();
     } else if (is_space && start_ + 1 == held_.size() && (byte == '\n' || start_ > 0)) {
       ++start_;
@@ -25,7 +26,7 @@ std::string DraftCalls::push(std::string_view reasoning) {
       stage_ = Stage::kOpened;
     } else if (!open_.starts_with(tag)) {
       certain += release();
-      if (byte != '<' && byte != '\n') continue;
+      if (byte != open_.front() && byte != '\n') continue;
       certain.pop_back();
       held_ = byte;
       start_ = byte == '\n' ? 1 : 0;

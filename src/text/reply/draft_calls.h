@@ -10,7 +10,8 @@ namespace braid {
 // Holds reasoning back for as long as it may be calls with nothing after them.
 class DraftCalls {
  public:
-  explicit DraftCalls(const CallFormat& format) : open_(format.open), close_(format.close) {}
+  explicit DraftCalls(const CallFormat& format)
+      : open_(format.is_channel ? "" : format.open), close_(format.close), opens_with_name_(format.opens_with_name()) {}
 
   // Returns what is surely reasoning.
   std::string push(std::string_view reasoning);
@@ -24,6 +25,7 @@ class DraftCalls {
   enum class Stage { kProse, kOpened, kInside, kClosed };
 
   std::string_view open_, close_;
+  bool opens_with_name_;
   std::string held_;
   std::size_t start_ = 0;  // of the tag that `stage_` waits for, in `held_`
   Stage stage_ = Stage::kProse;

@@ -1,4 +1,4 @@
-// A call as one JSON object with the name and the arguments.
+// A call whose arguments are JSON: in one object with its name, or after that name.
 #include "base/json.h"
 #include "text/reply/call_body.h"
 #include "text/reply/literal.h"
@@ -12,10 +12,12 @@ constexpr std::size_t kHeldArgumentBytes = 24;
 class JsonCall final : public CallBody {
  public:
   explicit JsonCall(const Toolset* only_tools) : only_tools_(only_tools) {}
+  JsonCall(const Toolset& tools, const CallMarks& marks) : only_tools_(&tools), marks_(marks) {}
 
   Status read(std::string_view& text, Ending ending, Pieces& pieces) override {
     if (stage_ == Stage::kHead) {
-      if (const std::optional<Status> status = read_head(text, ending, pieces)) return *status;
+      const auto status = marks_ ? read_marked_head(text, ending, pieces) : read_head(text, ending, pieces);
+      if (status) return *status;
     }
     if (stage_ == Stage::kUnusual) return read_unusual(text, ending, pieces);
     if (stage_ == Stage::kHeld) {
@@ -28,8 +30,9 @@ class JsonCall final : public CallBody {
       return may_go_on ? Status::kMore : Status::kBroken;
     }
     Lookahead ahead(text);
-    if (ahead.skip_space().take("}")) text = ahead.rest();
+    const bool has_end = take_end(ahead);
     if (ahead.is_starved() && ending == Ending::kNone) return Status::kMore;
+    if (has_end) text = ahead.rest();
     return try_parse_json(json_) ? Status::kWhole : Status::kBroken;
   }
 
@@ -62,6 +65,42 @@ class JsonCall final : public CallBody {
     if (!is_object) return Status::kNoCall;
     stage_ = Stage::kUnusual;
     return std::nullopt;
+  }
+
+  // The name between its marks. Models drop those, so a declared name needs none.
+  std::optional<Status> read_marked_head(std::string_view& text, Ending ending, Pieces& pieces) {
+    constexpr std::size_t kMaxIdBytes = 64;
+    const CallMarks marks = marks_.value_or(CallMarks{});
+    Lookahead ahead(text);
+    ahead.skip_space().take(marks.start);
+    ahead.skip_space().take(marks.prefix);
+    const std::string_view head =
+        ahead.take_before({marks.arguments, "{"}, kMaxToolNameBytes + kMaxIdBytes).value_or("");
+    const std::string_view name = trimmed(marks.id.empty() ? head : head.substr(0, head.rfind(marks.id)));
+    const bool is_named = is_tool_name(name) && (ahead.take(marks.arguments) || is_allowed(name));
+    const std::string_view arguments = ahead.skip_space().rest();
+    const bool has_none = is_named && (arguments.empty() || (!marks.end.empty() && ahead.take(marks.end)));
+    if (is_named && !has_none && ahead.take("{") && (ahead.skip_space().take("\"") || ahead.take("}"))) {
+      name_ = name;
+      scanned_bytes_ = text.size() - arguments.size();
+      stage_ = Stage::kHeld;
+      return std::nullopt;
+    }
+    const bool is_open = ahead.is_starved() || (is_named && arguments.empty());
+    if (is_open && ending == Ending::kNone) return Status::kMore;
+    const bool is_cut = is_open && ending == Ending::kCut;
+    if (!is_cut && !has_none) return Status::kNoCall;
+    if (is_named) add_piece(pieces, PieceKind::kCall, name);
+    if (!is_cut) add_piece(pieces, PieceKind::kArguments, "{}");
+    text = is_cut ? "" : ahead.rest();
+    return is_cut ? Status::kBroken : Status::kWhole;
+  }
+
+  // What follows the arguments. Mistral's models give the call an id there.
+  bool take_end(Lookahead& ahead) const {
+    const auto takes = [&](std::string_view tag) { return ahead.skip_space().take(tag); };
+    if (marks_) return !marks_->end.empty() && takes(marks_->end);
+    return (!takes(",") || (takes("\"id\"") && takes(":") && takes("\"") && ahead.take_name('"'))) && takes("}");
   }
 
   std::optional<Status> read_held(std::string_view& text, Ending ending, Pieces& pieces) {
@@ -101,6 +140,7 @@ class JsonCall final : public CallBody {
   bool is_allowed(std::string_view name) const { return only_tools_ == nullptr || only_tools_->contains(name); }
 
   const Toolset* only_tools_;
+  std::optional<CallMarks> marks_;  // if the name comes before the JSON
   Stage stage_ = Stage::kHead;
   std::string name_;
   std::size_t scanned_bytes_ = 0;  // of the text, while none of it is taken
@@ -113,5 +153,9 @@ class JsonCall final : public CallBody {
 }  // namespace
 
 std::unique_ptr<CallBody> make_json_call(const Toolset* only_tools) { return std::make_unique<JsonCall>(only_tools); }
+
+std::unique_ptr<CallBody> make_named_json_call(const Toolset& tools, const CallFormat& format) {
+  return std::make_unique<JsonCall>(tools, format.marks);
+}
 
 }  // namespace braid

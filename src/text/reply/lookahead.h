@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string_view>
 
@@ -71,6 +72,17 @@ class Lookahead {
     if (found < digits) return std::nullopt;
     rest_.remove_prefix(digits);
     return code;
+  }
+
+  // What comes before the first of `ends`, if that is at most `max_bytes`. The end itself stays.
+  std::optional<std::string_view> take_before(std::initializer_list<std::string_view> ends, std::size_t max_bytes) {
+    const std::string_view start = rest_;
+    for (std::size_t bytes = 0; bytes <= std::min(max_bytes, start.size()); ++bytes) {
+      rest_ = start.substr(bytes);
+      if (std::ranges::any_of(ends, [this](std::string_view end) { return sees(end); })) return start.substr(0, bytes);
+    }
+    rest_ = start;
+    return std::nullopt;
   }
 
   // All before the first of `stops`, or all there is.

@@ -1,5 +1,5 @@
-// LFM2's calls: f(a=1, b='x'). Its templates put quotes around a string and escape nothing, so a quote ends a string
-// only where the right thing follows it.
+// Calls as Python writes them: f(a=1, b='x'). LFM2's templates put quotes around a string and escape nothing, so a
+// quote ends a string only where the right thing follows it.
 #include <set>
 #include <utility>
 
@@ -29,7 +29,7 @@ std::optional<std::string_view> take_name(Lookahead& ahead, const Declared& decl
 
 class PythonCall final : public CallBody {
  public:
-  PythonCall(const Toolset& tools, std::string_view close) : tools_(tools), close_(close) {}
+  PythonCall(const Toolset& tools, const CallFormat& format) : tools_(tools), format_(format) {}
 
   Status read(std::string_view& text, Ending ending, Pieces& pieces) override {
     ending_ = ending;
@@ -157,15 +157,15 @@ class PythonCall final : public CallBody {
 
   void note_opener(std::string_view more) {
     std::string& tail = string_.tail.append(more);
-    string_.quotes_opener |= contains(tail, kPythonList.open);
-    tail.erase(0, tail.size() - partial_tag_bytes(tail, kPythonList.open));
+    string_.quotes_opener |= contains(tail, format_.open);
+    tail.erase(0, tail.size() - partial_tag_bytes(tail, format_.open));
   }
 
   // As in a path that ends with one: the quote after it ends the last call.
   bool sees_last_backslash(Lookahead& ahead) const {
     const std::string_view start = ahead.rest();
-    const bool is_last =
-        !tool_->is_strict && ahead.take("\\") && ahead.take(string_.quote) && ahead.take(")]") && ahead.take(close_);
+    const bool is_last = !tool_->is_strict && ahead.take("\\") && ahead.take(string_.quote) && ahead.take(")]") &&
+                         ahead.take(format_.close);
     ahead.rewind(start);
     return is_last;
   }
@@ -184,11 +184,13 @@ class PythonCall final : public CallBody {
       const std::optional<std::string_view> name = take_name(ahead, tools_, "(");
       return !is_wary || (name && tools_.contains(*name));
     }
+    if (const auto name = format_.has_brackets() ? std::nullopt : take_name(ahead, tools_, "("))
+      return !is_wary || tools_.contains(*name);
     if (ahead.take("]") && !is_wary) return true;
-    if (ahead.skip_space().take(close_)) {
+    if (ahead.skip_space().take(format_.close)) {
       // The tag may close a call that the string quotes.
       if (!is_wary || !string_.quotes_opener) return true;
-      return ahead.skip_space().sees(kPythonList.open) || ahead.rest().empty();
+      return ahead.skip_space().sees(format_.open) || ahead.rest().empty();
     }
     skip_wrappers(ahead);
     return ahead.skip_space().rest().empty();
@@ -213,7 +215,7 @@ class PythonCall final : public CallBody {
   };
 
   const Toolset& tools_;
-  std::string_view close_;
+  CallFormat format_;
   Tool undeclared_;
   const Tool* tool_ = &undeclared_;
   Ending ending_ = Ending::kNone;
@@ -229,8 +231,8 @@ class PythonCall final : public CallBody {
 
 }  // namespace
 
-std::unique_ptr<CallBody> make_python_call(const Toolset& tools, std::string_view close) {
-  return std::make_unique<PythonCall>(tools, close);
+std::unique_ptr<CallBody> make_python_call(const Toolset& tools, const CallFormat& format) {
+  return std::make_unique<PythonCall>(tools, format);
 }
 
 }  // namespace braid

@@ -7,19 +7,21 @@
 namespace braid {
 
 void ReplyParser::push(std::string_view text, bool may_hold_tags, Pieces& pieces) {
-  if (is_stopped()) return;
-  const ReasoningSplitter::Split split = splitter_.push(text, may_hold_tags);
-  add_reasoning(split.reasoning, pieces);
-  if (drafts_.holds_text() && is_blank(split.answer)) {
-    blank_answer_ += split.answer;
-  } else if (!split.answer.empty()) {
-    add_answer(split.answer, Ending::kNone, pieces);
+  for (bool has_more = true; has_more && !is_stopped();) {
+    const ReplySplit split = splitter_.push(std::exchange(text, {}), may_hold_tags);
+    add_reasoning(split.reasoning, pieces);
+    if (drafts_.holds_text() && is_blank(split.answer)) {
+      blank_answer_ += split.answer;
+    } else if (!split.answer.empty()) {
+      add_answer(split.answer, Ending::kNone, pieces);
+    }
+    has_more = split.has_more;
   }
 }
 
 void ReplyParser::finish(Ending ending, Pieces& pieces) {
   if (is_stopped()) return;
-  const ReasoningSplitter::Split split = splitter_.finish(ending);
+  const ReplySplit split = splitter_.finish(ending);
   add_reasoning(split.reasoning, pieces);
   if (ending == Ending::kFinished && drafts_.holds_text()) {
     const Pieces calls = drafts_.promote(rules_);

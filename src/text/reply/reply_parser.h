@@ -14,15 +14,20 @@ namespace braid {
 class ReplyParser {
  public:
   // Stop strings are looked for in the text pieces alone.
-  ReplyParser(ReplyPhase start, const CallRules& calls, std::span<const std::string> stop_strings)
-      : splitter_(start), rules_(calls), drafts_(calls.format), calls_(calls), stops_(stop_strings) {}
+  ReplyParser(ReplyPhase start, const CallRules& calls, std::span<const std::string> stop_strings,
+              const ThinkFormat& think = {})
+      : splitter_(start, think, calls.tools.get(), calls.format.open),
+        rules_(calls),
+        drafts_(calls.format),
+        calls_(calls),
+        stops_(stop_strings) {}
 
   // `text` is whole characters. See ReasoningSplitter::push().
   void push(std::string_view text, bool may_hold_tags, Pieces& pieces);
   void finish(Ending ending, Pieces& pieces);
   void enable_stops(bool are_enabled) { stops_.enable(are_enabled); }
 
-  ReplyPhase phase() const { return splitter_.phase(); }
+  const ReasoningSplitter& splitter() const { return splitter_; }
   // Whether the reply is over, by a stop string or after its only call.
   bool is_stopped() const { return stops_.found() != nullptr || calls_.is_stopped(); }
   const std::string* stop_string() const { return stops_.found(); }

@@ -2,23 +2,31 @@
 
 namespace braid {
 
-bool ReplyRules::may_hold_tags(TokenId token) const {
+bool ReplyRules::may_hold_tags(TokenId token, const Tokenizer& tokenizer) const {
   if (think_open.size() != 1 || think_close.size() != 1) return true;
-  return token == think_open.front() || token == think_close.front();
+  return token == think_open.front() || token == think_close.front() ||
+         (think.ends_at_call && tokenizer.bytes_of(token) == calls.format.open);
 }
 
 std::string_view ReplyRules::bytes_of(TokenId token, const Tokenizer& tokenizer) const {
   const std::string_view bytes = tokenizer.bytes_of(token);
-  const bool is_tag = (start != ReplyPhase::kAnswer && (bytes == kThinkOpen || bytes == kThinkClose)) ||
-                      (calls.tools && (bytes == calls.format.open || bytes == calls.format.close));
-  return tokenizer.is_special(token) && !is_tag && !shows_special_tokens ? "" : bytes;
+  if (!tokenizer.is_special(token) || shows_special_tokens) return bytes;
+  return calls.tools && calls.format.has_tag(bytes) ? bytes : "";
+}
+
+std::string_view ReplyRules::bytes_of(TokenId token, const Tokenizer& tokenizer,
+                                      const ReasoningSplitter& splitter) const {
+  const std::string_view bytes = tokenizer.bytes_of(token);
+  return splitter.reads(bytes) ? bytes : bytes_of(token, tokenizer);
 }
 
 bool ReplyReader::push(TokenId token, Pieces& pieces) {
-  const std::string text = decoder_.push(rules_.bytes_of(token, tokenizer_), tokenizer_.is_fallback_byte(token));
-  const bool was_reasoning = parser_.phase() == ReplyPhase::kReasoning;
-  parser_.push(text, rules_.may_hold_tags(token), pieces);
-  return was_reasoning && parser_.phase() == ReplyPhase::kReasoning;
+  const ReasoningSplitter& splitter = parser_.splitter();
+  const std::string text =
+      decoder_.push(rules_.bytes_of(token, tokenizer_, splitter), tokenizer_.is_fallback_byte(token));
+  const bool was_reasoning = splitter.phase() == ReplyPhase::kReasoning;
+  parser_.push(text, rules_.may_hold_tags(token, tokenizer_), pieces);
+  return was_reasoning && splitter.phase() == ReplyPhase::kReasoning;
 }
 
 void ReplyReader::finish(Ending ending, Pieces& pieces) {

@@ -44,6 +44,8 @@ CallStart see_call_start(Lookahead& ahead, const CallRules& rules) {
     if (!sees_json_call(ahead, *rules.tools)) return CallStart::kNone;
     return is_wrapped || is_own_syntax ? CallStart::kStrong : CallStart::kWeak;
   }
+  if (!format.marks.prefix.empty() && ahead.take(format.marks.prefix) && take_declared(ahead, *rules.tools, ""))
+    return is_wrapped ? CallStart::kStrong : CallStart::kWeak;
   if (format.syntax != CallSyntax::kPython || !take_declared(ahead, *rules.tools, "(")) return CallStart::kNone;
   return is_wrapped || is_list ? CallStart::kStrong : CallStart::kWeak;
 }
