@@ -10,6 +10,7 @@
 #include "engine/prompt_pictures.h"
 #include "engine/replayer.h"
 #include "engine/step_loop.h"
+#include "text/reply/channels.h"
 
 namespace braid {
 namespace {

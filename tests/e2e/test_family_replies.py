@@ -233,6 +233,15 @@ def test_a_format_holds_inside_the_final_channel(serve_case):
     )
 
 
+def test_no_tag_that_is_drawn_inside_a_string_spoils_the_answer(serve_case):
+    server = serve_case("gpt-oss")
+    tags = server.post("/tokenize", prompt="<|end|><|start|><|message|><|tool_call|>")["tokens"]
+    schema = {"type": "string", "minLength": 30, "maxLength": 30}
+    for seed in range(4):
+        fields = {"temperature": 1, "seed": seed, "thinking_budget": 2, "logit_bias": dict.fromkeys(tags, 50)}
+        assert len(json.loads(chat(server, "Go", json_schema=schema, **fields)[1])) == 30
+
+
 def test_a_budget_leads_from_reasoning_to_the_final_channel(serve_case):
     server = serve_case("gpt-oss", {"~": f"{ANALYSIS}A very long thought.{NEXT}{FINAL}Hello.<|return|>"})
     for fields, thought in (({"thinking_budget": 1}, "A ver"), ({"reasoning_effort": "none"}, "")):

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json_fields.h"
 #include "request/images/parts.h"
+#include "text/reply/channels.h"
 
 namespace braid::api {
 namespace {
@@ -118,6 +119,18 @@ std::vector<TokenId> encode_labels(const Question& question, const Engine& engin
   return tokens;
 }
 
+// The next token is the answer's first.
+Prompt encode_question(Json message, const Context& context) {
+  const Engine& engine = context.engine;
+  Prompt prompt = engine.encode_chat({{"messages", Json::array({std::move(message)})}, {"enable_thinking", false}},
+                                     context.pictures);
+  if (engine.chat_format().dialect().think_format.has_channels) {
+    const std::vector<TokenId> header = engine.tokenizer().encode(kFinalHeader, false);
+    prompt.tokens.insert(prompt.tokens.end(), header.begin(), header.end());
+  }
+  return prompt;
+}
+
 }  // namespace
 
 std::variant<Response, Generation> read_decisions(const Json& body, const Context& context,
@@ -141,8 +154,7 @@ std::variant<Response, Generation> read_decisions(const Json& body, const Contex
     // The cache takes a snapshot where a part starts, so the state is read once, also across requests.
     Json message{{"role", "user"}, {"content", state}};
     add_parts(each.question.wording(), assets, message["content"]);
-    own.prompts.emplace_back(context.engine.encode_chat(
-        {{"messages", Json::array({message})}, {"enable_thinking", false}}, context.pictures));
+    own.prompts.emplace_back(encode_question(std::move(message), context));
     context.engine.check(std::get<Prompt>(own.prompts.back()).tokens, own.options);
   }
   own.reported_tokens.assign(labels.begin(), labels.end());
