@@ -242,6 +242,16 @@ def test_no_tag_that_is_drawn_inside_a_string_spoils_the_answer(serve_case):
         assert len(json.loads(chat(server, "Go", json_schema=schema, **fields)[1])) == 30
 
 
+def test_a_typed_question_is_answered_inside_the_final_channel(serve_script, tmp_path):
+    def tokens_with(comment):
+        (tmp_path / "template.jinja").write_text("{{ messages[0].content }}<|start|>assistant" + comment)
+        server = serve_script({"": "Hello."}, "--chat-template", tmp_path / "template.jinja")
+        questions = {"sky": {"type": "choice", "instructions": "How is it?", "criteria": {"blue": "", "grey": ""}}}
+        return server.post("/v1/systemone", state="Sun.", questions=questions)["usage"]["input_tokens"]
+
+    assert tokens_with("{# <|channel|> <|message|> #}") == tokens_with("") + len(FINAL)  # a token for each byte
+
+
 def test_a_budget_leads_from_reasoning_to_the_final_channel(serve_case):
     server = serve_case("gpt-oss", {"~": f"{ANALYSIS}A very long thought.{NEXT}{FINAL}Hello.<|return|>"})
     for fields, thought in (({"thinking_budget": 1}, "A ver"), ({"reasoning_effort": "none"}, "")):
