@@ -115,13 +115,13 @@ def test_a_gguf_files_experts_are_not_copied_and_all_are_used(start_server, cram
 
 
 def test_a_long_prompt_does_not_displace_the_experts_that_are_in_demand(start_server, cramped, sparse, tmp_path):
-    """The file goes after the sweep, so only what is in memory can answer."""
+    """The file is spoilt after the sweep, so only what is in memory can answer."""
     model = Path(shutil.copy(sparse, tmp_path))
     server = start_server(model, *cramped(model, *SMALL, "--no-prefix-cache", spare=12 * MIB))
     popular = request(1, 1, 2)
     [expected, *_] = [server.complete(**popular) for _ in range(6)]
     server.complete(**request(2, 1500, 1))
-    model.unlink()
+    overwrite(model)
     assert server.complete(**popular) == expected
     assert server.request("POST", "/v1/completions", request(3, 100)).status == 500
 
@@ -143,10 +143,14 @@ def test_too_small_a_budget_is_refused_with_the_least(run, cramped, sparse, mode
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_source_that_changes_gives_errors_and_no_other_answers(start_server, cramped, sparse, tmp_path, change):
+def test_a_source_that_changes_gives_the_same_answers_or_errors(start_server, cramped, sparse, tmp_path, change):
     model = Path(shutil.copy(sparse, tmp_path))
-    server = start_server(model, *cramped(model, *SMALL))
+    server = start_server(model, *cramped(model, *SMALL, "--no-prefix-cache"))
+    expected = server.complete(**request(0, 20))
     CHANGES[change](model)
+    if change not in ("overwritten", "cut"):
+        assert server.complete(**request(0, 20)) == expected
+        return
     for _ in range(2):
         response = server.request("POST", "/v1/completions", request(0, 20))
         assert (response.status, b"load the model again" in response.data) == (500, True)

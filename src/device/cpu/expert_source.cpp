@@ -3,7 +3,6 @@
 #include <fcntl.h>
 
 #include "base/error.h"
-#include "base/file_stamps.h"
 #include "base/log.h"
 
 namespace braid::cpu {
@@ -14,19 +13,14 @@ bool is_rounded(const StoredEntry::Part& part) {
   return !part.tensor.type->is_quantized() && code_bits(part.matrix.format) > 0;
 }
 
-void check_still_loaded(const Tensor& tensor) {
-  for (const InputFile* file : {tensor.file.get(), tensor.source ? tensor.source->second_file() : nullptr}) {
-    if (file == nullptr || current_stamp(*file) == file->stamp()) continue;
-    fail(ErrorKind::kSystem,
-         "{} has been changed, moved or removed, and the experts are read from it; load the model again",
-         file->path().string());
+template <class Body>
+void for_each_file(const StoredEntry& entry, const Body& body) {
+  for (const StoredEntry::Part& part : entry.parts()) {
+    for (const Tensor* tensor = &part.tensor; tensor != nullptr; tensor = tensor->factors.values.get()) {
+      body(*tensor->file);
+      if (tensor->source && tensor->source->second_file() != nullptr) body(*tensor->source->second_file());
+    }
   }
-  if (tensor.factors.values) check_still_loaded(*tensor.factors.values);
-}
-
-// It comes after the reading, since a writer moves the stamp before it changes a byte.
-void check_still_loaded(const StoredEntry& entry) {
-  for (const StoredEntry::Part& part : entry.parts()) check_still_loaded(part.tensor);
 }
 
 }  // namespace
@@ -41,6 +35,7 @@ ExpertSource::ExpertSource(const Packing& packing, const WeightCache* cache) : r
     const StoredEntry& stored = entries_.back().stored;
     offset += stored.size_bytes();
     runs += stored.runs();
+    for_each_file(stored, [&](const InputFile& file) { watches_.try_emplace(&file, file); });
     any_is_rounded |= std::ranges::any_of(stored.parts(), is_rounded);
   }
   if (any_is_rounded && cache != nullptr) packed_ = cache->open_experts(packing);
@@ -78,13 +73,14 @@ bool ExpertSource::read_packed(const Entry& entry, int run, std::byte* into) con
 }
 
 void ExpertSource::repack(const StoredEntry& entry, int run, std::byte* into) const {
+  const auto check_files = [&] { for_each_file(entry, [&](const InputFile& file) { watches_.at(&file).check(); }); };
   try {
     ThreadPool(1).for_each(1, [&](int /*task*/, int /*thread*/) { Packer(rounding_).pack_run(entry, run, into); });
   } catch (const Error& error) {
-    check_still_loaded(entry);
+    check_files();
     fail(ErrorKind::kSystem, "cannot read an expert: {}", error.what());
   }
-  check_still_loaded(entry);
+  check_files();
 }
 
 }  // namespace braid::cpu

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <optional>
 #include <vector>
 
+#include "base/file_watch.h"
 #include "device/cpu/weight_cache.h"
 
 namespace braid::cpu {
@@ -35,6 +37,7 @@ class ExpertSource {
 
   kernels::RoundingKernels rounding_;
   std::vector<Entry> entries_;
+  std::map<const InputFile*, FileWatch> watches_;
   std::optional<PackedExperts> packed_;
   mutable std::atomic<bool> is_damaged_ = false;
 };
