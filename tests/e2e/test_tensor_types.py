@@ -106,6 +106,16 @@ def test_each_type_holds_the_numbers_that_the_gguf_package_reads(logprobs, run, 
     assert [entry["formats"].split()[1] for entry in json.loads(run("cache", "--json").stdout)].count(f"({name})") == 1
 
 
+def test_nvfp4_keeps_the_second_scale_of_each_matrix(logprobs, run, tmp_path):
+    stored, floats = wide_llama("NVFP4")
+    for index, name in enumerate([name for name in stored.tensors if name.startswith("blk.") and "norm" not in name]):
+        scale = np.float32([0.3 + 0.11 * index])
+        stored.tensors |= {name.replace("weight", "scale"): scale, name.replace("weight", "input_scale"): 9 * scale}
+        floats.tensors[name] = floats.tensors[name] * scale
+    assert_same_model(logprobs, stored.write(tmp_path / "stored.gguf"), floats.write(tmp_path / "floats.gguf"))
+    assert "4-bit (NVFP4)" in run("cache").stdout
+
+
 def test_every_type_that_cannot_be_read_is_named(run, tmp_path, monkeypatch):
     stored, _ = wide_llama("Q4_K")
     monkeypatch.setitem(gguf.GGML_QUANT_SIZES, 142, (128, 34))  # a fork's

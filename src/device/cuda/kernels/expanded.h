@@ -64,7 +64,10 @@ struct ThreadLanes {
   }
   template <int kCount>
   static BRAID_INLINE void set_aside(const Words (& /*indices*/)[kCount]) {}
-  static BRAID_INLINE Words points(int first, Words index) { return kCardPoints.at[first + index]; }
+  static BRAID_INLINE void points(int first, Words indices, Words (&found)[2]) {
+    found[0] = kCardPoints.at[first + (indices & 0xffffU)];
+    found[1] = kCardPoints.at[first + (indices >> 16)];
+  }
 };
 
 template <class Type>

@@ -30,15 +30,17 @@ struct Unpacker {
   [[gnu::always_inline]] BRAID_CARD void each_step(int group, const Put& put) const {
     if constexpr (Block::kHasGrid) {
       constexpr int kPoints = kGroupSteps / Block::kPointSteps;
-      Words indices[kPoints];
-      unroll<kPoints>([&](int index) { indices[index] = point_index(group, index); });
+      Words indices[kPoints / 2];
+      unroll<kPoints / 2>([&](int pair) { indices[pair] = two_indices(group, pair / 2, pair % 2); });
       Lanes::set_aside(indices);
       const Words all_signs = signs(group);
-      unroll<kPoints>([&](int index) {
-        const Words point = Lanes::points(Block::kFirstPoint, indices[index]);
-        unroll<Block::kPointSteps>([&](int half) {
-          const int step = index * Block::kPointSteps + half;
-          put(step, looked_up(codes_in(point, all_signs, step)));
+      unroll<kPoints / 2>([&](int pair) {
+        Words points[2];
+        Lanes::points(Block::kFirstPoint, indices[pair], points);
+        unroll<2 * Block::kPointSteps>([&](int own) {
+          const int side = own / Block::kPointSteps, index = pair / 2 * 4 + pair % 2 + 2 * side;
+          const int step = index * Block::kPointSteps + own % Block::kPointSteps;
+          put(step, looked_up(codes_in(points[side], all_signs, step)));
         });
       });
     } else {
@@ -130,8 +132,11 @@ struct Unpacker {
     if constexpr (Block::kIsBase3) {
       return digits(group * kGroupSteps + step);
     } else if constexpr (Block::kHasGrid) {
-      const Words point = Lanes::points(Block::kFirstPoint, point_index(group, step / Block::kPointSteps));
-      return codes_in(point, signs(group), step);
+      const int index = step / Block::kPointSteps;
+      Words points[2];
+      Lanes::points(Block::kFirstPoint, two_indices(group, index / 4, index % 2) >> index / 2 % 2 * 16 & 0xffffU,
+                    points);
+      return codes_in(points[0], signs(group), step);
     } else if constexpr (Block::kHighBits == 0) {
       return field<Block::kLowBits>(Block::plane_at(group, 0), step, 0);
     } else {
@@ -159,12 +164,13 @@ struct Unpacker {
     return (point | (all_signs << step / 2 & 0x88888888U)) >> step % 2 * 4 & 0x0f0f0f0fU;
   }
 
-  [[gnu::always_inline]] BRAID_CARD Words point_index(int group, int index) const {
-    const int byte_bit = index % 4 * 8;
-    Words indices = lanes.words(Block::plane_at(group, index / 4)) >> byte_bit & 0xffU;
+  // Those of a plane's bytes `first` and `first` + 2, in 16 bits each.
+  [[gnu::always_inline]] BRAID_CARD Words two_indices(int group, int plane, int first) const {
+    Words indices = lanes.words(Block::plane_at(group, plane)) >> 8 * first & 0x00ff00ffU;
     if constexpr (constexpr int kHigh = Block::kHighIndexBits; kHigh > 0) {
-      const int bit = (group * Block::kIndexPlanes + index / 4) * kHigh;
-      indices |= moved(lanes.words(Block::header_plane_at(bit / 8)) >> bit % 8, byte_bit, 8) & ((1U << kHigh) - 1) << 8;
+      const int bit = (group * Block::kIndexPlanes + plane) * kHigh;
+      const Words high = lanes.words(Block::header_plane_at(bit / 8)) >> bit % 8;
+      indices |= moved(high, 8 * first, 8) & 0x01000100U * ((1U << kHigh) - 1);
     }
     return indices;
   }

@@ -35,8 +35,16 @@ struct VectorLanes {
   static void set_aside(Words (&indices)[kCount]) {
     asm("" : "+m"(indices));
   }
-  static Words points(int first, const Words& indices) {
-    return Simd::gather(kGridPoints.at + first, reinterpret_cast<const std::uint32_t*>(&indices));
+  // Of the low and the high half of each word. Loads are what limits this, so one must serve both.
+  static void points(int first, const Words& indices, Words (&found)[2]) {
+    const std::uint32_t* const table = kGridPoints.at + first;
+    Simd::gather(found, [&](int lane, std::uint32_t& low, std::uint32_t& high) {
+      std::uint32_t both = 0;
+      __builtin_memcpy(&both, reinterpret_cast<const char*>(&indices) + sizeof both * lane, sizeof both);
+      asm("" : "+r"(both));
+      low = table[both & 0xffffU];
+      high = table[both >> 16];
+    });
   }
 };
 
@@ -89,8 +97,8 @@ struct PackedWeights {
 
   explicit PackedWeights(const void* weights) : blocks(static_cast<const std::uint8_t*>(weights)) {}
 
-  Words values(int group, int step, int output) const { return at(group, output).values(group % Block::kGroups, step); }
-  Floats unit(int group, int output) const { return at(group, output).group_unit(group % Block::kGroups); }
+  Words values(int group, int step, int output) const { return at(group, output).values(within(group), step); }
+  Floats unit(int group, int output) const { return at(group, output).group_unit(within(group)); }
   Floats lowering(int group, int output) const { return at(group, output).lowering(); }
   Floats scale(int sub, int output) const { return at(0, output).scale(sub); }
   Words sub_scale(int sub, int output) const { return Simd::sub_scale(at(0, output).whole_scale(sub)); }
@@ -124,8 +132,9 @@ struct PackedWeights {
   static_assert(kLink != Link::kGroup || Block::kZero << kZeroShift == 128);
 
   Unpacker<VectorLanes<Simd>, Block> at(int group, int output) const {
-    return {{blocks + group / Block::kGroups * Block::kBlockBytes, output}};
+    return {{blocks + (group - within(group)) / Block::kGroups * Block::kBlockBytes, output}};
   }
+  static int within(int group) { return Block::kGroups == kSuperGroups ? group : group % Block::kGroups; }
   // With memcpy, GCC 12 would store half a vector at a time.
   template <class Vector>
   static void put(UnpackedBlock::Plane& plane, int output, Vector vector) {
@@ -133,7 +142,7 @@ struct PackedWeights {
   }
 
   void unpack_group(int group, int output, UnpackedBlock& into) const {
-    at(group, output).each_step(group % Block::kGroups, [&](int step, Words values) {
+    at(group, output).each_step(within(group), [&](int step, Words values) {
       put(into.values[group][step], output, values);
     });
     if constexpr (kLink != Link::kBlock) put(into.units[group], output, unit(group, output));

@@ -80,8 +80,12 @@ struct ArmDotprod {
   static Words look_up(const std::uint8_t* table, Words bytes) {
     return Words(vqtbl1q_u8(vld1q_u8(table), uint8x16_t(bytes)));
   }
-  static Words gather(const std::uint32_t* table, const std::uint32_t* indices) {
-    return Words{table[indices[0]], table[indices[1]], table[indices[2]], table[indices[3]]};
+  template <class Fetch>
+  static void gather(Words (&found)[2], const Fetch& fetch) {
+    std::uint32_t first[kLanes], second[kLanes];
+    unroll<kLanes>([&](int lane) { fetch(lane, first[lane], second[lane]); });
+    found[0] = Words{first[0], first[1], first[2], first[3]};
+    found[1] = Words{second[0], second[1], second[2], second[3]};
   }
   static Floats to_floats(Words values) { return vcvtq_f32_s32(Signed(values)); }
 

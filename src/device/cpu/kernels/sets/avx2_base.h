@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "checkpoint/weight_format.h"
+#include "device/cpu/kernels/sets/vector_math.h"
 
 namespace braid::kernels {
 
@@ -105,14 +106,22 @@ struct Avx2Base {  // NOLINT(bugprone-crtp-constructor-accessibility): all of it
   static Words look_up(const std::uint8_t* table, Words bytes) {
     return Words(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_128(table)), Integers(bytes)));
   }
-  // Each lane gets the entry of its index. The instruction for it is slower on most processors, and far slower on some.
-  static Words gather(const std::uint32_t* table, const std::uint32_t* indices) {
-    const auto at = [&](int lane) { return Integers(splat_word(table + indices[lane])); };
-    const auto four = [&](int first) {
-      return _mm256_blend_epi32(_mm256_blend_epi32(at(first), at(first + 1), 0x22),
-                                _mm256_blend_epi32(at(first + 2), at(first + 3), 0x88), 0xcc);
-    };
-    return Words(_mm256_blend_epi32(four(0), four(4), 0xf0));
+  // Fills two vectors through fetch(lane, first's, second's). The instruction for tables is slower on most processors,
+  // and far slower on some.
+  template <class Fetch>
+  static void gather(Words (&found)[2], const Fetch& fetch) {
+    __m128i halves[2][2];
+    unroll<kLanes>([&](auto lane) {
+      std::uint32_t words[2];
+      fetch(lane, words[0], words[1]);
+      unroll<2>([&](int side) {
+        constexpr int kLane = decltype(lane){};
+        __m128i& half = halves[side][kLane / 4];
+        const auto word = static_cast<int>(words[side]);
+        half = kLane % 4 == 0 ? _mm_cvtsi32_si128(word) : _mm_insert_epi32(half, word, kLane % 4);
+      });
+    });
+    unroll<2>([&](int side) { found[side] = Words(_mm256_set_m128i(halves[side][1], halves[side][0])); });
   }
   static Floats to_floats(Words values) { return _mm256_cvtepi32_ps(Integers(values)); }
 };

@@ -92,9 +92,17 @@ struct Avx512Vnni {
   static Words look_up(const std::uint8_t* table, Words bytes) {
     return Words(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(load_128(table)), __m512i(bytes)));
   }
-  static Words gather(const std::uint32_t* table, const std::uint32_t* indices) {
-    const auto half = [&](int first) { return __m256i(Avx2Base<Avx512Vnni>::gather(table, indices + first)); };
-    return Words(_mm512_inserti64x4(_mm512_castsi256_si512(half(0)), half(kLanes / 2), 1));
+  template <class Fetch>
+  static void gather(Words (&found)[2], const Fetch& fetch) {
+    using Narrow = Avx2Base<Avx512Vnni>;
+    Narrow::Words halves[2][2];
+    unroll<2>([&](int half) {
+      Narrow::gather(halves[half], [&](int lane, auto&... words) { fetch(half * Narrow::kLanes + lane, words...); });
+    });
+    unroll<2>([&](int side) {
+      found[side] =
+          Words(_mm512_inserti64x4(_mm512_castsi256_si512(__m256i(halves[0][side])), __m256i(halves[1][side]), 1));
+    });
   }
   static Floats to_floats(Words values) { return _mm512_cvtepi32_ps(__m512i(values)); }
 
