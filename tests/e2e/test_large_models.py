@@ -135,6 +135,19 @@ def test_peak_memory_stays_within_the_budget(start_server, tmp_path):
     assert 60 * MIB < 1024 * peak_kib < 200 * MIB < model.stat().st_size
 
 
+def test_experts_stay_on_disk_unasked_if_the_machine_has_too_little(braid, run, plan, sparse, tmp_path):
+    """In a mount namespace, whose /proc/meminfo is a file of the test's."""
+    private = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind "$0" /proc/meminfo && exec "$@"']
+    available = plan(sparse, *SMALL)["least_memory_bytes"] + 16 * MIB
+    (tmp_path / "meminfo").write_text(f"MemAvailable: {available // 1024} kB\n")
+    if subprocess.run([*private, tmp_path / "meminfo", "true"], capture_output=True).returncode != 0:
+        pytest.skip("no mount namespace can be made")
+    arguments = ["generate", sparse, "hello", "--max-new-tokens", "9", "--temperature", "0", *map(str, SMALL)]
+    result = subprocess.run([*private, tmp_path / "meminfo", braid, *arguments], capture_output=True, text=True)
+    assert "the experts stay on disk" in result.stderr
+    assert (result.returncode, result.stdout) == (0, run(*arguments).stdout)
+
+
 def test_too_small_a_budget_is_refused_with_the_least(run, cramped, sparse, models):
     for model in (sparse, models / "llama"):
         for command in (("inspect", model), ("generate", model, "Hi")):
