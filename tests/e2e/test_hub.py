@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -86,6 +87,14 @@ def test_a_file_is_asked_for_in_ranges_that_the_store_will_send(hub, ask, answer
     hub.longest_reply = 2**20
     assert ask().stdout == answer
     assert "bytes=0-" in [request.get("Range") for request in hub.downloads() if request["at_store"]]
+
+
+def test_a_very_large_file_is_asked_for_in_pieces(hub, ask, tmp_path):
+    if shutil.disk_usage(tmp_path).free < 10 * 2**30:
+        pytest.skip("braid would refuse it for lack of disk")
+    hub.longest_reply, hub.claimed_sizes = 2**20, {SHARD: 2**33 + 1}
+    assert "HTTP 400" in ask().stderr
+    assert hub.requests[-1]["Range"] == f"bytes=0-{2**33 - 1}"
 
 
 @pytest.mark.parametrize("honours_range", [True, False])
