@@ -1,6 +1,8 @@
 #include "load/fetch.h"
 
+#include "base/error.h"
 #include "base/log.h"
+#include "checkpoint/gguf/draft_file.h"
 #include "checkpoint/hub/locate.h"
 #include "load/draft_setup.h"
 #include "load/fit.h"
@@ -14,16 +16,37 @@ bool may_draft_with_head(const LoadOptions& options) {
   return options.speculation == Speculation::kAuto || options.speculation == Speculation::kMtp;
 }
 
-Preview read_preview(const hub::ModelFiles& files, const ModelSource& source, LoadOptions options) {
+// Binds a model that has no head of its own to the one that its repository has, which may still be on the hub.
+void bind_with_head_apart(Model& model, const Config& config, Checkpoint& checkpoint, const hub::ModelFiles& files,
+                          DType dtype) {
+  model.bind(checkpoint);
+  if (!files.draft_head || !add_draft_head(model, config, dtype)) return;
+  model.bind_draft_head(gguf::open_draft_file(*files.draft_head, config, files.open), checkpoint);
+}
+
+bool has_own_head(const Checkpoint& checkpoint) {
+  const auto first = checkpoint.tensors.lower_bound(kDraftPrefix);
+  return first != checkpoint.tensors.end() && first->first.starts_with(kDraftPrefix);
+}
+
+Preview read_preview(const hub::ModelFiles& files, const ModelSource& source, const LoadOptions& options) {
   const Config config = source.config();
   Preview preview{config, describe_model(config, options.dtype), std::nullopt};
   if (!source.has_weights()) {
     expect_draft_head(preview.model, config, options);
     return preview;
   }
-  // A head that is still on the hub is judged after its download.
-  if (files.draft_head && options.speculation == Speculation::kMtp) options.speculation = Speculation::kAuto;
-  bind_with_draft_head(preview.model, config, preview.checkpoint.emplace(source.checkpoint()), options);
+  Checkpoint& checkpoint = preview.checkpoint.emplace(source.checkpoint());
+  if (files.draft_head && !has_own_head(checkpoint)) {
+    try {
+      bind_with_head_apart(preview.model, config, checkpoint, files, options.dtype);
+      if (preview.model.draft_head) return preview;
+    } catch (const Error&) {
+      if (options.speculation == Speculation::kMtp) throw;
+    }
+    return read_preview({files.path, files.open}, source, options);
+  }
+  bind_with_draft_head(preview.model, config, checkpoint, options);
   return preview;
 }
 
@@ -41,18 +64,22 @@ void rehearse_load(const hub::ModelFiles& files, const LoadOptions& options, con
   if (checkpoint != nullptr) source->text(preview.model.eos_tokens);
 }
 
-bool lacks_draft_head(const hub::ModelFiles& files, const LoadOptions& options) {
+// Throws if the model needs a head, and cannot use this one.
+bool takes_head_apart(const hub::ModelFiles& files, const LoadOptions& options) {
   const QuietScope quiet;
   const std::unique_ptr<ModelSource> source = ModelSource::open(files.path, files.open);
   const Config config = source->config();
+  Checkpoint checkpoint = source->checkpoint();
+  if (has_own_head(checkpoint)) return false;
   Model model = describe_model(config, options.dtype);
-  return source->checkpoint().take_draft_head().tensors.empty() && add_draft_head(model, config, options.dtype);
+  bind_with_head_apart(model, config, checkpoint, files, options.dtype);
+  return model.draft_head.has_value();
 }
 
 hub::Wishes wishes_for(const LoadOptions& options, const MemoryRoom* room) {
   hub::Wishes wishes{.check = [&options, room](const hub::ModelFiles& files) { rehearse_load(files, options, room); }};
   if (may_draft_with_head(options))
-    wishes.wants_draft_head = [&options](const hub::ModelFiles& files) { return lacks_draft_head(files, options); };
+    wishes.wants_draft_head = [&options](const hub::ModelFiles& files) { return takes_head_apart(files, options); };
   return wishes;
 }
 

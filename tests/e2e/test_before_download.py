@@ -13,6 +13,7 @@ import pytest
 from checkpoints import editing, editing_tensors
 from gguf_files import FIXTURES, Gguf, Type
 from mock_hub import MockHub
+from test_gguf_parts import write_apart
 
 SOUND = (FIXTURES / "qwen-nested.gguf").read_bytes()
 HEADER_BYTES = 2**15  # more than any header here, and less than any file's weights
@@ -171,6 +172,34 @@ def test_inspect_downloads_no_weights(hub, run, tmp_path, name):
     )
     assert remote == local
     assert (max(hub.sent_bytes.values()) <= HEADER_BYTES, list(hub.cache.glob("blobs/*"))) == (True, [])
+
+
+@pytest.fixture
+def headless(hub, tmp_path):
+    """A repository whose draft head has a file of its own, whose name this is."""
+    model, head = "Q4_K_M/tiny-Q4_K_M.gguf", "MTP/mtp-tiny-Q8_0.gguf"
+    write_apart("qwen-mtp", tmp_path / model, tmp_path / head)
+    hub.files = {name: (tmp_path / name).read_bytes() for name in (model, head)} | {"mtp-other-Q8_0.gguf": b"wrong"}
+    return head
+
+
+def test_a_draft_head_is_fetched_once_drafting_may_use_it(hub, generate, run, headless):
+    assert (generate("owner/tiny", "--speculation", "lookup").returncode, hub.sent_bytes[headless]) == (0, 0)
+    assert json.loads(run("inspect", "owner/tiny", "--json", env=hub.environment).stdout)["draft_head"]
+    assert hub.sent_bytes[headless] <= HEADER_BYTES
+    assert "its draft head is" in generate("owner/tiny").stderr
+    hub.environment["HF_HUB_OFFLINE"] = "1"
+    assert generate("owner/tiny", "--speculation", "mtp").returncode == 0
+
+
+def test_a_draft_head_of_no_use_is_not_fetched(hub, generate, refusal, headless):
+    hub.files[headless] = (FIXTURES / "qwen-moe-mtp.gguf").read_bytes()
+    assert "is the head of another model" in refusal("owner/tiny", "--speculation", "mtp")
+    result = generate("owner/tiny")
+    assert (result.returncode, "is not fetched" in result.stderr) == (0, True)
+    hub.files["tiny-Q8_0.gguf"] = (FIXTURES / "qwen-mtp.gguf").read_bytes()
+    assert "warning" not in generate("owner/tiny:Q8_0", "--no-vision").stderr
+    assert not list(hub.cache.glob("snapshots/*/MTP/*"))
 
 
 @pytest.mark.parametrize("flaw", [{"honours_range": False}, {"cut_after": 999}, {"lists_files": False}])

@@ -33,7 +33,7 @@ struct Wishes {
   // Judges a model before any of its weights are fetched, and throws kBadCheckpoint if it cannot be run, or kSystem if
   // there is no room. The message then gains a GGUF file of the same repository that passes.
   Check check;
-  // Asked about a draft head that has not been fetched.
+  // Asked about a draft head that has not been fetched. If it throws, there is a warning.
   std::function<bool(const ModelFiles& files)> wants_draft_head;
 };
 
