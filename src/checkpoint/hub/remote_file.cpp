@@ -1,7 +1,6 @@
 #include "checkpoint/hub/remote_file.h"
 
 #include <algorithm>
-#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -39,8 +38,7 @@ class RangeReader {
       if (is_misplaced) return false;
       position = first + bytes.size();
       bytes.remove_prefix(std::min<std::uint64_t>(offset - first, bytes.size()));
-      const std::size_t count = std::min(bytes.size(), into.size());
-      std::memcpy(into.data(), bytes.data(), count);
+      const std::size_t count = bytes.copy(reinterpret_cast<char*>(into.data()), into.size());
       offset += count;
       into = into.subspan(count);
       return count == bytes.size();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <type_traits>
 
 #include "device/cpu/cpu_device.h"
 
@@ -30,7 +31,7 @@ void put_values(float* at, Values values) {
 template <class Values>
 void mix_round(float* values, int size, int step) {
   for (float* start = values; start < values + size; start += std::ptrdiff_t{2} * step) {
-    for (float* low = start; low < start + step; low += sizeof(Values) / sizeof(float)) {
+    for (float* low = start; low < start + step; low += std::is_same_v<Values, float> ? 1 : kQuad) {
       const auto one = values_at<Values>(low), other = values_at<Values>(low + step);
       put_values(low, one + other);
       put_values(low + step, one - other);
