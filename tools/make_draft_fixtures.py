@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes tiny Qwen3.5 and Qwen4 checkpoints with an MTP head, and the draft logits that transformers' MtpModel computes.
+"""Writes tiny Qwen3.5 and Qwen4 checkpoints with an MTP head, and the draft logits of transformers' MtpModel.
 
 Needs what make_model_fixtures.py needs. Each head is trained for a moment on its model's greedy answers, so that some
 of its drafts are right and some are wrong.
