@@ -121,6 +121,12 @@ TEST_P(Kernels, TheLargestCodesAndScalesDoNotSaturate) {
       Floats uneven(7 * kInputs, input);  // whose sums have more digits than a float
       for (std::size_t i = 0; i < uneven.size(); i += 1 + random() % 9) uneven[i] -= input / 127;
       EXPECT_EQ(panel.times(set, uneven), panel.times(plain, uneven)) << to_string(format) << " " << corner;
+      // Just within what lets AVX2 sum two steps of IQ2 at once, and just beyond it.
+      for (const float last : {0.0F, input / 127}) {
+        for (std::size_t i = 0; i < uneven.size(); ++i) uneven[i] = i % 8 == 5 || i % 8 == 7 ? last : input;
+        const auto rows = std::span(uneven).first(2 * kInputs);
+        EXPECT_EQ(panel.times(set, rows), panel.times(plain, rows)) << to_string(format) << " " << corner;
+      }
       const auto sum = static_cast<float>(std::accumulate(panel.weights.begin(), panel.weights.begin() + kInputs, 0.0));
       EXPECT_TRUE(
           all_near(panel.times(set, Floats(7 * kInputs, input)), Floats(7 * kPanelOutputs, 1 + sum * input), 1e-5))

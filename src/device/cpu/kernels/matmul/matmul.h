@@ -21,6 +21,7 @@ struct alignas(64) InputBlock {
   std::int16_t sums_of_16[kSuperInputs / 16];
   std::int16_t sums_of_32[kSuperGroups];
   float scale;
+  bool is_mild;  // only a hint: the set that made it can sum two steps of IQ2's values at once
 };
 
 enum class InputForm { kFloats, kGroups, kBlocks };

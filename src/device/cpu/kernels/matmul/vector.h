@@ -77,11 +77,22 @@ class VectorMatmul {
   template <class Weights, int kMostRows, int kVectors, class Prepare>
   static void cover_codes(const PanelProduct& product, float (*sums)[kPanelOutputs], int weight_bytes,
                           const Prepare& prepare) {
-    cover<kMostRows, kVectors>(product, sums, weight_bytes,
-                               reads_blocks(Weights::kLink) ? sizeof(InputBlock) : kSuperGroups * sizeof(InputGroup),
-                               prepare, [](TileWork& work, auto rows, auto vectors, int first_row, int first_output) {
-                                 CodeTile<Simd, Weights, rows, vectors>::run(work, first_row, first_output);
-                               });
+    constexpr int kInputBytes = reads_blocks(Weights::kLink) ? sizeof(InputBlock) : kSuperGroups * sizeof(InputGroup);
+    const auto tile = [](TileWork& work, auto rows, auto vectors, int first_row, int first_output) {
+      if constexpr (requires { typename Weights::ForMildInputs; } && Weights::kRun == 1) {
+        if (are_mild(work, first_row, rows))
+          return CodeTile<Simd, typename Weights::ForMildInputs, rows, vectors>::run(work, first_row, first_output);
+      }
+      CodeTile<Simd, Weights, rows, vectors>::run(work, first_row, first_output);
+    };
+    cover<kMostRows, kVectors>(product, sums, weight_bytes, kInputBytes, prepare, tile);
+  }
+
+  static bool are_mild(const TileWork& work, int first_row, int rows) {
+    bool all = true;
+    for (int row = first_row; row < first_row + rows; ++row)
+      all &= static_cast<const InputBlock*>(work.input)[row * work.input_stride].is_mild;
+    return all;
   }
 
   // A tile reads the weights as they lie if it is the only one, and the format has that tile. Else they are unpacked
@@ -90,11 +101,10 @@ class VectorMatmul {
   [[gnu::noinline]] static void multiply_codes(const PanelProduct& product, float (*sums)[kPanelOutputs]) {
     using Packed = PackedWeights<Simd, Block>;
     constexpr int kRows = is_common(Block::kFormat) ? Simd::kCodeRows : 1, kBytes = Block::bytes_for(kSuperGroups);
+    constexpr int kVectors = kRows == 1 ? kPanelVectors : Simd::kCodeVectors;
     if constexpr (!Block::kHasGrid) {
-      if (Block::kBits == 8 || product.rows <= kRows) {
-        return cover_codes < Packed, kRows,
-               kRows == 1 ? kPanelVectors : Simd::kCodeVectors > (product, sums, kBytes, [](TileWork& /*work*/) {});
-      }
+      if (Block::kBits == 8 || product.rows <= kRows)
+        return cover_codes<Packed, kRows, kVectors>(product, sums, kBytes, [](TileWork& /*work*/) {});
     }
     if constexpr (Block::kBits < 8) multiply_unpacked<typename Packed::Unpacked>(product, sums, kBytes, Packed::unpack);
   }
@@ -178,8 +188,11 @@ class VectorMatmul {
   static void quantize_blocks(const float* values, int groups, InputBlock* output) {
     for (int left = groups; left > 0; left -= kSuperGroups, ++output, values += kSuperInputs) {
       std::int16_t sums[kSuperInputs / 16] = {};
-      output->scale = quantize<16>(values, (left < kSuperGroups ? left : kSuperGroups) * kGroupInputs, output->codes,
+      const int count = left < kSuperGroups ? left : kSuperGroups;
+      output->scale = quantize<16>(values, count * kGroupInputs, output->codes,
                                    [&](int index, int sum) { sums[index] = static_cast<std::int16_t>(sum); });
+      output->is_mild = false;
+      if constexpr (Simd::narrow_steps(kIq2Table.bits) == 1) output->is_mild = Simd::is_mild(output->codes, count);
       __builtin_memcpy(output->sums_of_16, sums, sizeof sums);
       for (int i = 0; i < kSuperGroups; ++i)
         output->sums_of_32[i] = static_cast<std::int16_t>(sums[2 * i] + sums[2 * i + 1]);

@@ -67,6 +67,7 @@ struct UnpackedWeights {
   static constexpr Link kLink = kOwnLink;
   static constexpr bool kIsWide = kHasBytes;
   static constexpr int kRun = kRunSteps, kSubInputs = kOwnSubInputs;
+  using ForMildInputs = UnpackedWeights<Simd, kLink, kIsWide, 2, kSubInputs>;  // if kRun is 1
 
   const UnpackedBlock* block;
 

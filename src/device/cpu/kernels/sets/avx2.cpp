@@ -31,6 +31,17 @@ struct Avx2 : Avx2Base<Avx2> {
   static Words dot_narrow(Words sums, Words weights, Words inputs) {
     return in_order(Words(_mm256_add_epi16(Integers(sums), _mm256_maddubs_epi16(Integers(weights), Integers(inputs)))));
   }
+  // The largest value of IQ2 allows one step. It allows two if no four codes that meet in a half are all large, which
+  // is nearly always so.
+  static bool is_mild(const std::int8_t* codes, int groups) {
+    Integers largest{};
+    for (int group = 0; group < groups; ++group, codes += kGroupInputs) {
+      const Integers sizes = _mm256_abs_epi8(_mm256_loadu_si256(reinterpret_cast<const Integers*>(codes)));
+      const Integers pairs = _mm256_maddubs_epi16(sizes, _mm256_set1_epi8(1));
+      largest = _mm256_max_epi16(largest, _mm256_add_epi16(pairs, _mm256_srli_epi64(pairs, 32)));
+    }
+    return _mm256_movemask_epi8(_mm256_cmpgt_epi16(largest, _mm256_set1_epi16(INT16_MAX / (2 * kIq2Table.zero)))) == 0;
+  }
   static Words end_narrow(Words sums) { return Words(_mm256_madd_epi16(Integers(sums), _mm256_set1_epi16(1))); }
   // Or such sums are multiplied by whole numbers, and added to totals of 32 bits.
   static Words sub_scale(Words scales) {
