@@ -279,6 +279,7 @@ def test_a_shape_that_no_kernel_takes_is_refused_before_the_load(run, copy_model
     model = copy_model("qwen-text")
     with editing(model / "config.json") as config:
         config["linear_key_head_dim"] = 129
+    (model / "model.safetensors").unlink()  # its tensors no longer suit the config, which would be said first
     result = run("inspect", model, *CUDA)
     assert (result.returncode, "a GPU takes at most 128" in result.stderr) == (1, True)
 
