@@ -25,7 +25,7 @@ Alternative find_alternative(std::vector<Candidate> others, std::uint64_t refuse
   for (int trial = 0; trial < kMaxTrials && !others.empty(); ++trial) {
     const auto next =
         bisects ? others.begin() + std::ssize(others) / 2 : std::ranges::min_element(others, {}, distance);
-    const Candidate tried = *next;
+    const Candidate tried = std::move(*next);
     const Verdict found = judge(tried.name);
     others.erase(found == Verdict::kRuns ? others.begin() : next, next + 1);
     if (found == Verdict::kRuns) best = tried;

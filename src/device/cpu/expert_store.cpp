@@ -252,7 +252,8 @@ void ExpertStore::announce(std::span<const int> halves) {
     std::uint64_t bytes = 0;
     for (const int half : own) {
       for (int run = 0; run < source_[half].runs(); ++run) source_.announce(half, run);
-      if ((bytes += source_[half].size_bytes()) >= kMostAnnouncedBytes) return;
+      bytes += source_[half].size_bytes();
+      if (bytes >= kMostAnnouncedBytes) return;
     }
   });
 }
