@@ -38,7 +38,7 @@ function(add_batch name level)
 endfunction()
 
 add_batch(base -O0 src/base/*.cpp src/plan/*.cpp)
-add_batch(checkpoint -O0 src/checkpoint/*.cpp src/checkpoint/gguf/*.cpp)
+add_batch(checkpoint -O0 src/checkpoint/*.cpp src/checkpoint/gguf/*.cpp src/checkpoint/gguf/*/*.cpp)
 add_batch(kernels -O2 src/device/cpu/kernels/*.cpp src/device/cpu/kernels/*/*.cpp)
 set_target_properties(kernels PROPERTIES UNITY_BUILD OFF)
 add_batch(device -O2 src/device/*.cpp src/device/cpu/*.cpp src/sampling/*.cpp)

@@ -59,7 +59,8 @@ TEST(ChannelReplies, ARecipientMayStandBeforeOrAfterTheChannel) {
   for (const char* header : {" to=functions.f<|channel|>commentary json", "<|channel|>commentary to=functions.f",
                              "<|channel|>commentary to=functions.f <|constrain|>json", "<|channel|>analysis to=f code",
                              "<|channel|>commentary to=functions.f<|channel|>commentary"})
-    EXPECT_EQ(parse(kAnalysis + "Hm." + kNext + header + R"(<|message|>{"i": 1})", kGptOss), R"(R(Hm.)f{"i": 1};)");
+    EXPECT_EQ(parse(fmt::format(R"({}Hm.{}{}<|message|>{{"i": 1}})", kAnalysis, kNext, header), kGptOss),
+              R"(R(Hm.)f{"i": 1};)");
   EXPECT_EQ(parse("<|channel|>commentary to=assistant<|message|>So.", kGptOss), "T(So.)");
   Case without_tools = kGptOss;
   without_tools.has_tools = false;
@@ -144,7 +145,8 @@ TEST(FamilyReplies, AnyOutputGivesTheSamePiecesHoweverItIsSplit) {
     given.has_tools = dice.below(8) > 0;
     given.allows_several = dice.below(4) > 0;
     if (dice.below(4) == 0) given.start = static_cast<ReplyPhase>(dice.below(4));
-    text = dice.mangle(dice.below(4) == 0 ? text + text : text, words);
+    if (dice.below(4) == 0) text += text;
+    text = dice.mangle(text, words);
     if (dice.below(3) == 0) text.resize(dice.below(text.size() + 1));
     const std::string whole = parse(text, given, [] { return std::string::npos; });
     ASSERT_EQ(parse(text, given, [] { return 1; }), whole) << text;

@@ -69,7 +69,7 @@ struct ExpandedShare {
   std::uint32_t scales[kHalves] = {}, lowerings[kHalves] = {};
 
   BRAID_INLINE ExpandedShare(int format, const std::byte* panel, int first_group, int groups) {
-    const auto take = [&](const auto& numbers, int group, int output, auto tag) {
+    const auto take = [&](const auto& numbers, int group, int output, [[maybe_unused]] auto tag) {
       numbers.each_step(group, [&](int step, std::uint32_t four) { values[output][step] = four; });
       if constexpr (kLink == Link::kBlock) {
         using Block = typename decltype(tag)::Format;
