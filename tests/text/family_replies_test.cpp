@@ -1,4 +1,6 @@
 // The replies of Gemma 4, gpt-oss, Kimi, Ling, OLMo and Mistral.
+#include <fmt/core.h>
+
 #include "support/fuzz.h"
 #include "support/replies.h"
 
