@@ -69,4 +69,22 @@ inline Experts::Settings read_kimi_experts(const Blueprint& build) {
   return experts;
 }
 
+// Each reader gives the settings of its sublayer, in the layer that was started last.
+inline void add_kimi_layers(Blueprint& build, const std::function<std::string_view(int)>& type_of,
+                            const std::function<LatentAttention::Settings(Blueprint&)>& read_attention,
+                            GatedDelta::Settings (*read_delta)(const Blueprint&),
+                            Experts::Settings (*read_experts)(const Blueprint&)) {
+  for (const std::string& type : build.layer_types({kFullAttention, kLinearAttention}, type_of)) {
+    build.start_layer(type);
+    const RmsNorm norm = build.norm("input_layernorm");
+    build.add(type == kFullAttention ? build.make<LatentAttention>(norm, "self_attn", read_attention(build))
+                                     : build.make<GatedDelta>(norm, "self_attn", read_delta(build)));
+    if (has_kimi_experts(build)) {
+      build.add(build.make<Experts>(build.norm("post_attention_layernorm"), "mlp", read_experts(build)));
+    } else {
+      build.add_mlp(build.mlp());
+    }
+  }
+}
+
 }  // namespace braid

@@ -68,14 +68,7 @@ void add_layers(Blueprint& build) {
   const auto type_of = [&](int index) {
     return (index + 1) % build.config.size("layer_group_size") == 0 ? kFullAttention : kLinearAttention;
   };
-  for (const std::string& type : build.layer_types({kFullAttention, kLinearAttention}, type_of)) {
-    build.start_layer(type);
-    const RmsNorm norm = build.norm("input_layernorm"), later_norm = build.norm("post_attention_layernorm");
-    build.add(type == kFullAttention ? build.make<LatentAttention>(norm, "self_attn", read_attention(build))
-                                     : build.make<GatedDelta>(norm, "self_attn", read_delta(build)));
-    build.add(has_kimi_experts(build) ? build.make<Experts>(later_norm, "mlp", read_experts(build))
-                                      : build.make<Mlp>(later_norm, "mlp", build.mlp()));
-  }
+  add_kimi_layers(build, type_of, read_attention, read_delta, read_experts);
 }
 
 }  // namespace
