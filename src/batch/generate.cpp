@@ -13,6 +13,7 @@
 #include "batch/progress.h"
 #include "batch/result_writer.h"
 #include "batch/resume.h"
+#include "batch/row_images.h"
 #include "batch/row_reader.h"
 #include "checkpoint/hub/locate.h"
 #include "engine/prompt_pictures.h"
@@ -165,7 +166,8 @@ class Run {
   }
 
   void submit(Row row, const std::stop_token& stop) {
-    const RowLabel label = RowLabel::of(row);
+    RowLabel label = RowLabel::of(row);
+    label.image_digests = digests_of_image_files(row, command_.image_settings);
     bool is_open = false;
     const auto open = [&](RowWeight weight) { return is_open = window_.open_row(label, weight, stop); };
     try {

@@ -25,6 +25,7 @@ struct RowLabel {
   std::uint64_t digest = 0;  // of its fields, and of `own`
   Json own;
   std::int64_t own_bytes = 0;
+  std::vector<std::string> image_digests;  // for its record; see digests_of_image_files()
 };
 
 // How a row ends if it has no choices.

@@ -129,6 +129,8 @@ class Comparison {
           "answers another prompt, or one with other settings (are the row, --prompt-column, --sampling-columns, "
           "--input-format and --encoding the same?)");
     }
+    if (record != nullptr && index == 0 && !record_.has_images_of(*record, row))
+      refuse_line(fmt::format("answers another image: a file that the input's line {} names has changed", row.line));
     const Json due = choices > 1 ? Json(index) : Json();
     if (has_failed ? index > 0 : result.value("index", Json()) != due)
       refuse_line(fmt::format("is not choice {} of {}{}", index + 1, choices, advice));

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "base/utf8.h"
+#include "batch/row_images.h"
 #include "request/fields.h"
 #include "request/read.h"
 #include "text/chat_images.h"
@@ -14,18 +15,6 @@ namespace braid::batch {
 namespace {
 
 constexpr int kDefaultThinkingTokens = 2048;
-
-std::vector<std::string> image_sources(const Json& row) {
-  std::vector<std::string> sources;
-  if (const std::optional<std::string> source = read_text(row, "image")) sources.push_back(*source);
-  for (const Json& source : read_list(row, "images")) {
-    if (!source.is_string()) fail_field("images", "must hold paths or URLs, found {}", describe(source));
-    sources.push_back(source);
-  }
-  if (sources.size() > request::kMaxRequestImages)
-    fail_field("images", "must hold at most {} images, found {}", request::kMaxRequestImages, sources.size());
-  return sources;
-}
 
 // A data set may have its own columns under the names of settings, so only a value of the setting's type counts.
 void drop_data(Json& row) {
@@ -119,7 +108,7 @@ request::Request RowReader::read_request(Json row) {
   if ((prompt != nullptr) == (find_member(row, "messages") != nullptr))
     fail_field("prompt", "or 'messages' is required, and not both");
   Pictures pictures = shared_pictures_;
-  for (const std::string& source : image_sources(row)) pictures.push_back(images_.read_one(source, engine_));
+  for (const std::string& source : images_beside_prompt(row)) pictures.push_back(images_.read_one(source, engine_));
   if (!pictures.empty() && (prompt == nullptr || prompt->is_array()))
     fail_field("images", "and --image go with a 'prompt' of text; in 'messages', an image is a part of a content");
   if (prompt == nullptr) {

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "batch/digest.h"
 #include "batch/model_identity.h"
+#include "batch/row_images.h"
 #include "load/adapter/setup.h"
 #include "plan/state.h"
 
@@ -175,7 +176,10 @@ const char* seed_behind(const Json& options, const Row& row) {
 }  // namespace
 
 RunRecord::RunRecord(const GenerateCommand& command)
-    : options_(options_of(command)), max_model_len_(command.load.max_model_len), last_admitted_(options_) {}
+    : options_(options_of(command)),
+      image_settings_(command.image_settings),
+      max_model_len_(command.load.max_model_len),
+      last_admitted_(options_) {}
 
 std::optional<std::string> RunRecord::admit(const Json& record, const Row& row) {
   const Json* options = find_member(record, "options");
@@ -200,6 +204,16 @@ std::optional<std::string> RunRecord::admit(const Json& record, const Row& row) 
 
 bool RunRecord::is_of_row(const Json& record, const RowLabel& label) {
   return text_of(record, "row_digest") == row_digest(label);
+}
+
+bool RunRecord::has_images_of(const Json& record, const Row& row) const {
+  const Json* kept = find_member(record, "image_digests");
+  if (kept == nullptr || !kept->is_array()) return true;
+  const std::vector<std::string> now = digests_of_image_files(row, image_settings_);
+  for (std::size_t index = 0; index < std::min(now.size(), kept->size()); ++index) {
+    if (!now[index].empty() && (*kept)[index] != now[index]) return false;
+  }
+  return true;
 }
 
 int RunRecord::choices_in(const Json& record) { return count_of(record, "choices", 1); }
@@ -229,6 +243,7 @@ Json RunRecord::of(const RowResult& result) const {
   if (result.longest_tokens >= model_.context_tokens && result.is_cut_off())
     record["filled_context"] = model_.context_tokens;
   if (result.choices.size() > 1) record["choices"] = result.choices.size();
+  if (!result.label.image_digests.empty()) record["image_digests"] = result.label.image_digests;
   record["row_digest"] = row_digest(result.label);
   return record;
 }

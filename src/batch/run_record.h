@@ -34,6 +34,8 @@ class RunRecord {
   void admit_none() { has_gap_ = true; }
   bool has_gap() const { return has_gap_; }
   static bool is_of_row(const Json& record, const RowLabel& label);
+  // Whether the row's image files are those that were answered. One that is gone cannot mislead, and so passes.
+  bool has_images_of(const Json& record, const Row& row) const;
   // How many lines its row has.
   static int choices_in(const Json& record);
   // The name in the first record that was admitted.
@@ -46,6 +48,7 @@ class RunRecord {
 
  private:
   Json options_;  // by their flags
+  request::ImageSettings image_settings_;
   std::optional<int> max_model_len_;
   ModelFacts model_;
   bool has_gap_ = false;

@@ -354,6 +354,32 @@ def test_images_and_towers_are_known_by_their_contents(job, models, tmp_path):
     assert "this run has --image" in job.refusal(*flags)
 
 
+def rows_with_image(path):
+    chat = {"messages": [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": f"file://{path}"}}]}]}
+    responses = {"input": [{"role": "user", "content": [{"type": "input_image", "image_url": path}]}]}
+    return {
+        "image": {"prompt": "What?", "image": path},
+        "images": {"prompt": "What?", "images": [path]},
+        "messages": chat,
+        "chat batch": {"custom_id": "a", "url": "/v1/chat/completions", "body": chat},
+        "responses batch": {"custom_id": "a", "url": "/v1/responses", "body": responses},
+    }
+
+
+@pytest.mark.parametrize("kind", rows_with_image(""))
+def test_a_rows_image_is_known_by_its_contents_and_may_be_gone(job, models, tmp_path, kind):
+    image, flags = tmp_path / "a.png", ["--allowed-local-media-path", tmp_path]
+    job.model = models.parent / "gguf" / "qwen-vision.gguf"
+    job.input.write_text(json.dumps(rows_with_image(str(image))[kind]))
+    image.write_bytes(sound := (models.parent / "images" / "rgb.png").read_bytes())
+    whole = job.finish(*flags)
+    assert job.finish(*flags, "--resume") == whole
+    image.write_bytes(sound + b"\0")
+    assert "a file that the input's line 1 names has changed" in job.refusal(*flags)
+    image.unlink()
+    assert job.finish(*flags, "--resume") == whole
+
+
 def test_an_answer_that_the_context_cut_off_ties_the_output_to_that_context(job):
     flags = ["--raw", "--ignore-eos", "--max-new-tokens", 30]
     job.finish(*flags, "--samples", 1, "--max-model-len", 20)
