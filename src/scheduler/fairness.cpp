@@ -6,8 +6,8 @@
 namespace braid {
 namespace {
 
-// Far more is twice as many and so many besides. Two salts then never push each other out in turn.
-constexpr int kFarMore = 8;
+// Twice as many and some besides, so that two clients never push each other out in turn.
+bool is_far_more(int theirs, int own) { return theirs >= 2 * own + 8; }
 
 // In the grammar's units of work. One mask may take 300,000.
 constexpr std::int64_t kCostlyLoad = 10'000, kStepAllowance = 40'000;
@@ -17,16 +17,24 @@ constexpr std::int64_t kLoadSteps = 8;  // so that a single hard mask of an ordi
 
 Shares::Shares(std::span<Sequence* const> running) {
   for (Sequence* sequence : running) {
-    const int count = ++counts_[sequence->requester.salt];
-    if (count < most_) continue;
-    most_ = count;
-    youngest_of_most_ = sequence;
+    Scope& scope = scopes_[sequence->tenancy.scope];
+    if (const int count = ++scope.by_salt[sequence->requester.salt]; count >= scope.most) {
+      scope.most = count;
+      scope.youngest_of_most = sequence;
+    }
+    if (++scope.count < most_) continue;
+    most_ = scope.count;
+    yielder_of_most_ = scope.youngest_of_most;
   }
 }
 
 Sequence* Shares::who_yields_to(const Sequence& newcomer) const {
-  const auto own = counts_.find(newcomer.requester.salt);
-  return most_ >= 2 * (own == counts_.end() ? 0 : own->second) + kFarMore ? youngest_of_most_ : nullptr;
+  const auto found = scopes_.find(newcomer.tenancy.scope);
+  if (is_far_more(most_, found == scopes_.end() ? 0 : found->second.count)) return yielder_of_most_;
+  if (found == scopes_.end()) return nullptr;
+  const Scope& scope = found->second;
+  const auto own = scope.by_salt.find(newcomer.requester.salt);
+  return is_far_more(scope.most, own == scope.by_salt.end() ? 0 : own->second) ? scope.youngest_of_most : nullptr;
 }
 
 void MaskTurns::note_work(Sequence& sequence, std::int64_t work) {

@@ -11,19 +11,27 @@
 
 namespace braid {
 
-// How the running sequences are shared among salts, at one moment.
+// How the running sequences are shared among API keys, and within each key among its salts, at one moment.
 class Shares {
  public:
   // The oldest comes first. All outlive it.
   explicit Shares(std::span<Sequence* const> running);
 
-  // The youngest of the salt that has the most, if that is far more than the newcomer's has. Otherwise null.
+  // One of the key that has the most, if that is far more than the newcomer's has. Otherwise one of its own key, if a
+  // salt there has far more than its own. Either is the youngest of its key's largest salt. Null if nobody yields.
   Sequence* who_yields_to(const Sequence& newcomer) const;
 
  private:
-  std::unordered_map<std::string_view, int> counts_;
-  int most_ = 0;
-  Sequence* youngest_of_most_ = nullptr;
+  struct Scope {
+    int count = 0;
+    std::unordered_map<std::string_view, int> by_salt;
+    int most = 0;  // of one salt
+    Sequence* youngest_of_most = nullptr;
+  };
+
+  std::unordered_map<std::uint64_t, Scope> scopes_;
+  int most_ = 0;  // of one scope
+  Sequence* yielder_of_most_ = nullptr;
 };
 
 // Sequences with costly masks take turns, and share one allowance of work for each step.

@@ -45,8 +45,8 @@ void Scheduler::preempt(Sequence& sequence) {
   ++preemptions_;
 }
 
-// A prompt that is due does not wait for a salt that has far more running. If it still does not fit once that salt has
-// yielded, it stays first in the queue, or those that made way would come straight back.
+// A prompt that is due does not wait for a key or a salt that has far more running. If it still does not fit once that
+// has yielded, it stays first in the queue, or those that made way would come straight back.
 void Scheduler::admit_outnumbered() {
   const std::vector<Sequence*> firsts = waiting_.first_of_each_salt(rows_planned_);
   if (firsts.empty()) return;

@@ -36,6 +36,31 @@ TEST(Fairness, AnotherSaltGetsAPlaceAtOnceWhetherPlacesOrBlocksAreShort) {
   }
 }
 
+TEST(Fairness, AKeyGainsNothingByManySalts) {
+  Rig rig({.block_count = fake_layout().blocks_for(300) * 600});
+  const auto add_under = [&](std::uint64_t key, int salt, int new_tokens) {
+    return rig.add({.prompt = {7, 7},
+                    .max_new_tokens = new_tokens,
+                    .wanted_tokens = new_tokens,
+                    .salt = std::to_string(1000 * key + salt),
+                    .tenancy = {.scope = key}});
+  };
+  for (int index = 0; index < 300; ++index) add_under(1, index, 290);
+  run_steps(rig, 30);
+  ASSERT_EQ(rig.stats().running, kMaxRunningSequences);
+  const SequenceId quiet = add_under(2, 0, 1);
+  run_steps(rig, 4);
+  EXPECT_EQ(rig.history(quiet).ends, 1);
+
+  // Nor does it win its places back from a key that keeps to one salt.
+  for (int index = 0; index < 300; ++index) add_under(2, 0, 290);
+  run_steps(rig, 120);
+  const std::int64_t yielded = rig.stats().preemptions;
+  EXPECT_NEAR(yielded, kMaxRunningSequences / 3.0, 4);
+  run_steps(rig, 60);
+  EXPECT_EQ(rig.stats().preemptions, yielded);
+}
+
 TEST(Fairness, ALoneSaltHasEveryPlaceAndTwoFloodsSettle) {
   Rig rig({.block_count = fake_layout().blocks_for(300) * 600});
   for (int index = 0; index < 300; ++index) add(rig, "a", 290);

@@ -35,6 +35,7 @@ struct History {
   std::string salt;
   std::vector<PlacedPicture> pictures;
   std::int64_t mask_work = 0;  // in each step that draws
+  Tenancy tenancy;
 
   CacheReport report;
   std::vector<TokenId> output;
@@ -84,7 +85,7 @@ class Rig {
     executor_.open(sequence, {.temperature = 0}, history.prompt);
     executor_.expect_pictures(sequence, history.pictures);
     scheduler_.add({sequence, history.prompt, history.max_new_tokens, history.scores_prompt, history.shape,
-                    history.salt, history.pictures});
+                    history.salt, history.pictures, std::nullopt, 0, history.tenancy});
     histories_.push_back(std::move(history));
     return sequence;
   }
