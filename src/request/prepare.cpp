@@ -9,6 +9,7 @@
 #include "base/interrupt.h"
 #include "base/json_fields.h"
 #include "request/gap.h"
+#include "text/reply/call_writer.h"
 
 namespace braid::request {
 namespace {
@@ -32,6 +33,10 @@ CallRules read_tools(const Conversation& conversation, const ChatFormat& format,
       fail_field("tool_choice", "names \"{}\", which is not among the tools", printable(name));
   }
   if (demands.choice == ToolChoice::kNone) return {};
+  for (const auto& [name, tool] : *tools) {
+    if (!can_call(name, demands.calls))
+      fail_field("tools", "has the name \"{}\", which this model's way of writing a call cannot hold", printable(name));
+  }
   return {tools, demands.calls, conversation.allows_several_calls, demands.field.empty()};
 }
 

@@ -69,6 +69,16 @@ def results_of(message):
     return [{"role": "tool", "tool_call_id": call["id"], "content": "ok^"} for call in message["tool_calls"]]
 
 
+def test_a_name_that_a_call_cannot_hold_is_refused(serve_case):
+    def answer(case, name):
+        body = {"messages": user("~"), "tools": [{"type": "function", "function": {"name": name}}]}
+        return serve_case(case).request("POST", CHAT, body | {"max_tokens": 1})
+
+    refusal = answer("python", "a(b")
+    assert (refusal.status, b"a(b" in refusal.data) == (400, True)
+    assert answer("list", "a(b").status == 200
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_calls_are_read_and_rendered_as_they_were_written(serve_case, name):
     server, wanted = serve_case(name), CALLS[: 1 if name == "bare" else 2]

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "text/jinja/print.h"
+#include "text/reply/reply_parser.h"
 
 namespace braid {
 namespace {
@@ -82,6 +83,16 @@ Text write_calls(std::span<const WrittenCall> calls, const CallFormat& format) {
       (text += format.before_close()) += format.close;
   }
   return text;
+}
+
+bool can_call(const std::string& name, const CallFormat& format) {
+  const WrittenCall call{Text(name), jinja::Dict()};
+  const CallRules rules{std::make_shared<const Toolset>(Toolset{{name, {}}}), format};
+  ReplyParser parser(ReplyPhase::kAnswer, rules, {});
+  Pieces pieces;
+  parser.push(write_calls({&call, 1}, format).bytes(), true, pieces);
+  parser.finish(Ending::kFinished, pieces);
+  return !pieces.empty() && pieces.front().kind == PieceKind::kCall && pieces.front().text == name;
 }
 
 }  // namespace braid

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 #include "text/jinja/value.h"
 #include "text/reply/call_format.h"
@@ -14,5 +15,8 @@ struct WrittenCall {
 };
 
 jinja::Text write_calls(std::span<const WrittenCall> calls, const CallFormat& format);
+
+// Whether a call of a tool with that name is read as one, and not cut short by the format's own signs.
+bool can_call(const std::string& name, const CallFormat& format);
 
 }  // namespace braid
