@@ -83,6 +83,20 @@ def test_a_tokenizer_with_the_same_tokens_is_still_the_adapters_own(base, adapte
             assert llm.detokenize(tokens, model=name) == reference.decode(tokens, skip_special_tokens=False)
 
 
+def test_an_adapter_shows_its_own_capabilities_also_while_it_is_unloaded(base, adapter, start_server, models):
+    thinking = adapter({"chat_template.jinja": (scripted_model.TEMPLATES / "tag_calls.jinja").read_text()})
+    server = start_server(base, models / "llama", f"--lora=plain={adapter({})}", f"--lora=own={thinking}", *SMALL)
+
+    def who_thinks():
+        names = (str(base), "plain", "own")
+        return [name for name in names if "thinking" in server.post("/api/show", model=name)["capabilities"]]
+
+    assert who_thinks() == ["own"]
+    server.post("/api/generate", model=str(base), keep_alive=0)
+    server.wait_for_log("unload")
+    assert who_thinks() == ["own"]
+
+
 def test_the_server_gives_each_adapter_its_own_files(base, adapter, start_server):
     tokenizer = Tokenizer.from_file(str(base / "tokenizer.json"))
     # As Unsloth does for ChatML: a token of the base gets another spelling, which the template uses.

@@ -5,6 +5,8 @@
 #include "api/ollama/envelope.h"
 #include "base/json.h"
 #include "braid/version.h"
+#include "load/adapter/folders.h"
+#include "load/adapter/text.h"
 #include "load/planned_model.h"
 #include "load/pooling_setup.h"
 #include "request/prepare.h"
@@ -117,7 +119,12 @@ Response show_ollama_model(const ModelListing& listing) try {
     add_text_capabilities(engine->tokenizer(listing.name), engine->chat_format(listing.name), shown);
     if (engine->vision()) shown["capabilities"].push_back("vision");
   } else if (pooling.generates) {
-    const TextParts text = source->text(model.eos_tokens);
+    TextParts text = source->text(model.eos_tokens);
+    if (!listing.base.empty()) {
+      LoadOptions own = options;
+      std::erase_if(own.adapters, [&](const Adapter& adapter) { return adapter.name != listing.name; });
+      text = adapter::read_texts(locate_adapters(own), text).at(0);
+    }
     add_text_capabilities(text.tokenizer, adapt_format(text.chat_format, listing.options->serving), shown);
     if (find_vision({listing.path, source->config(), model, text.tokenizer, options, [] {}}).vision)
       shown["capabilities"].push_back("vision");
