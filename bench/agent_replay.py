@@ -79,7 +79,7 @@ def main() -> None:
     args = parser.parse_args()
     serve = ("serve", args.model, "--no-weight-cache", "--quantization", args.quantization)
     other = (args.old, *serve) if args.old else (args.braid, *serve, "--lookup-memory", 0)
-    with running("old", *other) as old, running("new", args.braid, *serve) as new:
+    with running("old", *other) as old, running("new", args.braid, *serve, "--lookup-memory", "64MiB") as new:
         totals = replay((old, new), args)
 
     print("| Turns | Tokens | Same answers | Drafted tokens: old | new | Tokens a second: old | new | Ratio |")

@@ -233,7 +233,7 @@ Outcome Service::answer_with_model(const Inquiry& inquiry, Json body,
   const ApiSettings& settings = settings_of(model.name);
   const std::string adapter = host_.adapter_named(named).value_or(settings.adapter_in_place_of(named, model.name));
   if (!adapter.empty()) body["model"] = adapter;
-  Context context{model.engine(), adapter.empty() ? model.name : adapter, settings};
+  Context context{model.engine(), adapter.empty() ? model.name : adapter, settings, {}, inquiry.user_agent};
   if (route.pool != nullptr) return route.pool(body, {*model.loaded.engine, context.model, cache_scope, memory_.held});
   if (!route.images.empty()) {
     const std::string salt = request::scoped_salt(cache_scope, read_text(body, "cache_salt").value_or(""));

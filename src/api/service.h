@@ -25,6 +25,7 @@ struct Inquiry {
   Notify notify;
   std::string model;             // the service sets it to the name of the model that took the request, if one did
   bool may_share_scope = false;  // see request::Request
+  std::string user_agent;
 };
 
 // Any thread may call any member.

@@ -87,6 +87,8 @@ class Program {
     return names;
   }
 
+  const std::string& address_origin() const { return to_serve_.address_origin; }
+
  private:
   std::function<int()> choose_command(const Words& more_words) {
     if (to_download_) return to_download_;
@@ -155,10 +157,14 @@ void set_up_log(const CommandLine& line) {
   }
 }
 
+bool quotes_model(const Error& error, const std::string& model) {
+  return contains(error.what(), printable(model, 4096));
+}
+
 // For a failure that may come of a mistyped name.
 std::string advise_on_models(const Error& error, const Words& models) {
   for (const std::string& model : models) {
-    if (is_present(model) || !contains(error.what(), printable(model, 4096))) continue;
+    if (is_present(model) || !quotes_model(error, model)) continue;
     const bool is_path = !hub::parse_model_id(model) || (model.ends_with(".gguf") && !contains(model, ":"));
     if (error.kind() == (is_path ? ErrorKind::kBadCheckpoint : ErrorKind::kDownloadRefused))
       return advise_on_model(model);
@@ -185,10 +191,11 @@ int run(const Words& words) {
   Program program;
   CommandLine line = read_command_line(program.app(), words);
   std::function<int()> command;
+  bool is_by_variable = false;
   try {
     if (line.command != nullptr) set_up_log(line);
     if (!line.complaints.empty()) return refuse_usage(line.complaints);
-    const bool is_by_variable = line.command != nullptr && add_model_from_variable(line);
+    is_by_variable = line.command != nullptr && add_model_from_variable(line);
     command = program.parse(line);
     if (is_by_variable) log(LogLevel::kInfo, "the model is {}, as BRAID_MODEL says", line.words[1]);
   } catch (const std::runtime_error& error) {
@@ -198,7 +205,9 @@ int run(const Words& words) {
   try {
     status = command();
   } catch (const Error& error) {
-    fail(error.kind(), "{}{}{}", error.what(), blame_variables(error.what()),
+    if (error.field() == http::kAddressField) fail(error.kind(), "{}{}", error.what(), program.address_origin());
+    const bool blames_variable = is_by_variable && quotes_model(error, line.words[1]);
+    fail(error.kind(), "{}{}{}", error.what(), blames_variable ? quote_variable("BRAID_MODEL") : "",
          advise_on_models(error, program.models(line)));
   }
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {

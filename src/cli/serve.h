@@ -22,6 +22,7 @@ struct ServeCommand {
   HostLimits limits;
   request::ImageSettings images;
   http::Settings http;
+  std::string address_origin;  // for the end of a message: the variables that gave the host and the port
 };
 
 // Serves until SIGINT or the end of the drain that SIGTERM or SIGHUP starts, and then ends the process. Throws if the

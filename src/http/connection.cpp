@@ -257,18 +257,13 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
     if (commons_.service.wants_trim()) std::ignore = commons_.workers.start(trim_heap, nullptr);
   }
 
-  // Unless it is told to, nginx adds none of these, and speaks HTTP/1.0.
-  bool is_proxied() const {
-    const auto has = [&](const char* name) { return !inbox_.header(name).empty(); };
-    return !call_.takes_chunks || has("forwarded") || has("via") || has("x-forwarded-for") || has("x-real-ip");
-  }
-
   void dispatch() {
     begin_answer();
     if (!inbox_.keeps_alive() || !call_.takes_chunks) is_last_ = true;
     if (call_.is_preflight) return respond({.content_type = "text/plain"});
     api::Inquiry inquiry{call_.method, call_.path, {}, call_.cache_scope, [doorbell = doorbell_] { doorbell->ring(); }};
-    inquiry.may_share_scope = !commons_.guard.is_personal() || is_proxied();
+    inquiry.may_share_scope = true;  // even on loopback, the client may be a gateway for many people
+    inquiry.user_agent = inbox_.header("user-agent");
     if (call_.method != "POST" && !api::Service::may_block(call_.path))
       return accept({commons_.service.handle(inquiry), std::string()});
     is_preparing_ = true;

@@ -39,10 +39,7 @@ bool is_loopback_name(const std::string& name) {
 }  // namespace
 
 Guard::Guard(const Settings& settings, bool is_on_loopback)
-    : hosts_{name_of(settings.host)},
-      checks_names_(is_on_loopback),
-      enables_cors_(settings.enables_cors),
-      is_personal_(is_on_loopback && settings.api_keys.empty() && settings.allowed_hosts.empty() && !enables_cors_) {
+    : hosts_{name_of(settings.host)}, checks_names_(is_on_loopback), enables_cors_(settings.enables_cors) {
   for (const std::string& key : settings.api_keys) keys_.push_back(digest_of(key));
   for (const std::string& host : settings.allowed_hosts) hosts_.push_back(name_of(host));
 }

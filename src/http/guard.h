@@ -28,8 +28,6 @@ class Guard {
   bool is_public(const RequestHead& head) const;
   // Names the prefix cache of its key, and does not give the key away. Empty if it has none.
   std::string cache_scope(const RequestHead& head) const;
-  // Whether the server is set up for one user of this machine: on loopback, with no key, proxy or foreign page.
-  bool is_personal() const { return is_personal_; }
   bool is_preflight(const RequestHead& head) const;
   // Whole lines, for every response to it.
   std::string cors_headers(const RequestHead& head) const;
@@ -45,7 +43,6 @@ class Guard {
   std::vector<std::string> hosts_;
   bool checks_names_;
   bool enables_cors_;
-  bool is_personal_;
 };
 
 }  // namespace braid::http

@@ -50,6 +50,16 @@ std::set<asio::ip::address> addresses_of(const std::string& host, error_code& er
   return addresses;
 }
 
+// A secret that a script failed to read must not leave a server open to other machines or to web pages.
+void check_is_meant_to_be_open(const Settings& settings, bool is_on_loopback) {
+  const bool admits_others = !is_on_loopback || !settings.allowed_hosts.empty() || settings.enables_cors;
+  if (admits_others && settings.api_keys.empty() && !settings.blank_key_variable.empty()) {
+    fail(ErrorKind::kInvalidArgument,
+         "{} is blank, so anybody could use this server. Give it a value, or unset it to serve with no key",
+         settings.blank_key_variable);
+  }
+}
+
 }  // namespace
 
 class Server::Loop {
@@ -59,6 +69,8 @@ class Server::Loop {
     if (!ignores_hang_ups()) signals_.add(SIGHUP);
     error_code error;
     const std::set<asio::ip::address> addresses = addresses_of(host_, error);
+    const bool is_on_loopback = std::ranges::all_of(addresses, &asio::ip::address::is_loopback);
+    check_is_meant_to_be_open(settings, is_on_loopback);
     // "localhost" may name an IPv6 address that the machine lacks. That is fine, but a port in use is not.
     for (const asio::ip::address& address : addresses) {
       tcp::acceptor acceptor(io_);
@@ -69,9 +81,10 @@ class Server::Loop {
       acceptors_.push_back(std::move(acceptor));
     }
     if (acceptors_.empty() || error == asio::error::address_in_use) {
-      fail(ErrorKind::kSystem, "cannot listen on {} at port {}: {}", printable(host_), port_, error.message());
+      throw Error(ErrorKind::kSystem,
+                  fmt::format("cannot listen on {} at port {}: {}", printable(host_), port_, error.message()),
+                  kAddressField);
     }
-    const bool is_on_loopback = std::ranges::all_of(addresses, &asio::ip::address::is_loopback);
     commons_.emplace(Commons{settings, service, workers_, seats_, Guard(settings, is_on_loopback)});
     if (!is_on_loopback && settings.api_keys.empty())
       log(LogLevel::kWarning, "anybody who can reach {} may use this server; --api-key would guard it", url());

@@ -133,7 +133,7 @@ std::vector<Option> model_options(LoadOptions& load) {
              speculation_in(load.speculation)),
       {"lookup-memory", "SIZE",
        "Memory for earlier requests' text, a source of drafts (default: 64MiB; 0 keeps none).\n"
-       "If it is given, it also holds for clients that may share a key",
+       "If it is given, a server also drafts from requests that have no cache_salt",
        [&](const std::string& text) { load.lookup_memory_bytes = text == "0" ? 0 : parse_bytes(text); }},
       choice("pooling", "What makes an embedding; with it a chat model embeds too (default: as the model's files say)",
              pooling_in(load.pooling)),

@@ -64,8 +64,7 @@ def check_loop(server, api, forecast, sends_reasoning=True):
 @streamed_or_not
 @pytest.mark.parametrize("api", ["chat", "responses"])
 def test_openai_agents(serve_script, forecast, api, streams, is_typed):
-    flags = ["--reasoning-field", "reasoning"] if api == "chat" else []
-    server = serve_script(script(json.dumps(OUTLOOK.model_dump()) if is_typed else ANSWER), *flags)
+    server = serve_script(script(json.dumps(OUTLOOK.model_dump()) if is_typed else ANSWER))
     agents.set_tracing_disabled(True)
 
     async def run():

@@ -77,6 +77,23 @@ def test_a_bad_variable_is_named(fails, variable, value, status):
     assert variable in last and value in last
 
 
+def test_a_variable_that_a_flag_overrules_is_not_blamed(fails):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = str(taken.getsockname()[1])
+        last = fails("serve", "--port", port, status=1, BRAID_PORT=port[:2], BRAID_HOST="127.0.0.1").splitlines()[-1]
+    assert "cannot listen" in last and "BRAID_HOST" in last and "BRAID_PORT" not in last
+
+
+@pytest.mark.parametrize("variable", ["BRAID_API_KEY", "BRAID_API_KEY_FILE"])
+def test_a_blank_key_stops_a_server_that_admits_others(serve, fails, models, variable):
+    # No machine has this address, so nothing listens beyond loopback even if the check is lost.
+    for flag in ("--host=192.0.2.1", "--allowed-host=chat.example", "--enable-cors"):
+        assert f"{variable} is blank" in fails("serve", "./absent", "--port=0", flag, status=1, **{variable: " "})
+    assert serve(models / "llama", "--port=0", **{variable: ""}).request("GET", "/version").status == 200
+    guarded = serve(models / "llama", "--port=0", "--enable-cors", "--api-key=k", **{variable: ""})
+    assert guarded.request("GET", "/version").status == 401
+
+
 def test_with_the_variable_the_first_word_is_a_prompt_unless_it_looks_like_a_model(run, models):
     def output(*words, model=""):
         result = run(*words, env=os.environ | {"BRAID_MODEL": str(model)}, input="")

@@ -56,6 +56,19 @@ def test_a_request_wins_over_the_flags_and_reasoning_over_the_kwargs(serve_scrip
     assert (message["reasoning"], "reasoning_content" in message) == (THOUGHT, False)
 
 
+def test_openai_agents_gets_the_reasoning_under_the_name_that_it_sends_back(serve_script):
+    def names(server, agent):
+        body = {"messages": user("Hi"), "reasoning_effort": "low"}
+        message = json.loads(server.request("POST", CHAT, body, {"User-Agent": agent}).data)["choices"][0]["message"]
+        return [name for name in message if message[name] == THOUGHT]
+
+    server = serve_script(loop_script())
+    assert names(server, "Agents/Python 0.6.1") == ["reasoning"]
+    assert names(server, "OpenAI/Python 2.8.1") == ["reasoning_content"]
+    fixed = serve_script(loop_script(), "--reasoning-field", "reasoning_content")
+    assert names(fixed, "Agents/Python 0.6.1") == ["reasoning_content"]
+
+
 @pytest.mark.parametrize("template", ["tag_calls", *QWEN_TEMPLATES])
 def test_a_budget_closes_the_think_block(serve_script, template):
     server = serve_script(

@@ -5,8 +5,6 @@ import json
 import os
 import re
 import shutil
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -271,46 +269,3 @@ def test_models_divide_a_disk_cache(start_server, model_with, tmp_path):
     server.stop()
     assert MIB / 2 < sum(file.stat().st_size for file in tmp_path.rglob("braid-*")) <= 2 * MIB
     assert cached_tokens(start_server(*pair, *flags), pair[0]) > 0
-
-
-STRANGERS = """
-import json, subprocess, sys, urllib.request
-body = {"prompt": [5, 6, 7], "max_tokens": 150, "temperature": 2, "seed": 1, "ignore_eos": True}
-request = urllib.request.Request("http://127.0.0.1:8000/v1/completions", json.dumps(body).encode(), {"x-api-key": "k"})
-with subprocess.Popen(sys.argv[1:], stderr=subprocess.PIPE, text=True) as server:
-    next(line for line in server.stderr if "listening on" in line)
-    for _ in range(2):
-        print(json.load(urllib.request.urlopen(request))["usage"]["completion_tokens_details"])
-    server.terminate()
-    server.communicate()
-"""
-
-
-@pytest.mark.parametrize(
-    ("flags", "remembers"),
-    [
-        (["--host=0.0.0.0"], False),
-        (["--host=0.0.0.0", "--lookup-memory=1MiB"], True),
-        (["--host=0.0.0.0", "--api-key=k"], False),
-        (["--host=127.0.0.1"], True),
-    ],
-)
-def test_strangers_get_no_drafts_from_each_other(braid, models, tmp_path, flags, remembers):
-    """In a network namespace of its own, which has only loopback."""
-    isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child"]
-    isolated += ["sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    environment = {"HOME": str(tmp_path), "PATH": "/usr/bin:/bin:/usr/sbin:/sbin"}
-    if subprocess.run([*isolated, "true"], env=environment, capture_output=True).returncode != 0:
-        pytest.skip("no network namespace can be made")
-    command = [
-        sys.executable,
-        "-c",
-        STRANGERS,
-        braid,
-        "serve",
-        models / "qwen-recurrent",
-        "--speculation=lookup",
-        *flags,
-    ]
-    first, second = subprocess.check_output([*isolated, *command], env=environment, text=True, timeout=90).splitlines()
-    assert (first != second) == remembers

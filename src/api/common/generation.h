@@ -17,7 +17,7 @@ namespace braid::api {
 
 // What the command line says about every request.
 struct ApiSettings : request::Defaults {
-  std::string reasoning_field = "reasoning_content";
+  std::string reasoning_field;  // if empty, the one that the client reads
 };
 
 // What a request is read against.
@@ -26,6 +26,7 @@ struct Context {
   const std::string& model;  // the name that replies carry, which is the adapter's if there is one
   const ApiSettings& settings;
   Pictures pictures;  // of the request's images
+  std::string_view user_agent;
 };
 
 struct Usage {

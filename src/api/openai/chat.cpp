@@ -8,11 +8,18 @@
 namespace braid::api {
 namespace {
 
+// No name suits all clients, and sending both does not either: openai-agents returns the reasoning in a tool loop only
+// if it came as `reasoning` alone.
+std::string reasoning_field_for(const Context& context) {
+  if (!context.settings.reasoning_field.empty()) return context.settings.reasoning_field;
+  return context.user_agent.starts_with("Agents/Python ") ? "reasoning" : "reasoning_content";
+}
+
 class ChatReply final : public OpenAiReply {
  public:
   ChatReply(const Json& body, const Context& context)
       : OpenAiReply(body, {"chatcmpl-", "chat.completion", "chat.completion.chunk"}, context),
-        reasoning_field_(context.settings.reasoning_field) {
+        reasoning_field_(reasoning_field_for(context)) {
     const Json* reasoning = read_object(body, "reasoning");
     shows_reasoning_ = read_flag(body, "include_reasoning") != false &&
                        (reasoning == nullptr || read_flag(*reasoning, "exclude", "reasoning") != true);

@@ -117,7 +117,8 @@ void add_model_options(CLI::App& app, ModelToServe& model) {
   add_sampling_options(app, model.api.sampling, "the context");
   add_chat_options(app, model.hosted.serving, model.api);
   Section{app, "Chat"}.option(
-      "--reasoning-field", "Its name in a chat completion (default: reasoning_content)",
+      "--reasoning-field",
+      "Its name in a chat completion (default: reasoning_content, but reasoning for openai-agents)",
       one_of<const char*>(model.api.reasoning_field,
                           {{"reasoning_content", "reasoning_content"}, {"reasoning", "reasoning"}}));
   add_load_options(app, model.hosted.load);
@@ -180,16 +181,21 @@ void leave_files_to_first(std::vector<ModelToServe>& models) {
 }
 
 // For the flags that neither the command line nor --config has given.
-void apply_server_variables(CLI::App& app) {
-  const auto apply = [&](const char* variable, const char* flag) {
-    if (app.count(flag) == 0) apply_variable(variable, *app.get_option(flag));
+void apply_server_variables(CLI::App& app, ServeCommand& command) {
+  const auto apply_to_address = [&](const char* variable, const char* flag) {
+    if (app.count(flag) > 0) return;
+    apply_variable(variable, *app.get_option(flag));
+    command.address_origin += quote_variable(variable);
   };
-  apply("BRAID_HOST", "--host");
+  apply_to_address("BRAID_HOST", "--host");
   // Kubernetes gives this name to the address of a Service called braid.
-  if (!read_variable("BRAID_PORT").value_or("").starts_with("tcp://")) apply("BRAID_PORT", "--port");
+  if (!read_variable("BRAID_PORT").value_or("").starts_with("tcp://")) apply_to_address("BRAID_PORT", "--port");
   if (app.count("--api-key") + app.count("--api-key-file") > 0) return;
-  apply("BRAID_API_KEY", "--api-key");
-  apply("BRAID_API_KEY_FILE", "--api-key-file");
+  for (const auto& [variable, flag] :
+       {std::pair{"BRAID_API_KEY", "--api-key"}, {"BRAID_API_KEY_FILE", "--api-key-file"}}) {
+    apply_variable(variable, *app.get_option(flag));
+    if (is_set_but_blank(variable)) command.http.blank_key_variable = variable;
+  }
 }
 
 void finish_serve(CLI::App& app, const Naming& naming, ServeCommand& command) {
@@ -210,7 +216,7 @@ void finish_serve(CLI::App& app, const Naming& naming, ServeCommand& command) {
       refuse("{}: {}", printable(model.hosted.served_name), error.what());
     }
   }
-  apply_server_variables(app);
+  apply_server_variables(app, command);
 }
 
 constexpr const char* kServeNotes = R"(Examples:

@@ -35,6 +35,8 @@ std::optional<std::string> read_variable(const char* variable) {
   return std::string(trimmed(value));
 }
 
+bool is_set_but_blank(const char* variable) { return std::getenv(variable) != nullptr && !read_variable(variable); }
+
 void apply_variable(const char* variable, CLI::Option& option) try {
   if (const std::optional<std::string> value = read_variable(variable)) run_apart(option, *value);
 } catch (const Error& error) {
@@ -49,14 +51,9 @@ bool add_model_from_variable(CommandLine& line) {
   return true;
 }
 
-std::string blame_variables(std::string_view message) {
-  std::string blame;
-  for (const auto& [variable, before] :
-       {std::pair{"BRAID_MODEL", ""}, {"BRAID_HOST", "listen on "}, {"BRAID_PORT", "at port "}}) {
-    const std::string value = printable(read_variable(variable).value_or(""), kShownValueBytes);
-    if (!value.empty() && contains(message, before + value)) blame += fmt::format(" ({} is '{}')", variable, value);
-  }
-  return blame;
+std::string quote_variable(const char* variable) {
+  const std::optional<std::string> value = read_variable(variable);
+  return value ? fmt::format(" ({} is '{}')", variable, printable(*value, kShownValueBytes)) : "";
 }
 
 }  // namespace braid::cli

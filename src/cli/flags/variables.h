@@ -9,6 +9,7 @@ namespace braid::cli {
 
 // Without the white space around it.
 std::optional<std::string> read_variable(const char* variable);
+bool is_set_but_blank(const char* variable);
 
 // As run_apart(), if the variable is set. An error names it.
 void apply_variable(const char* variable, CLI::Option& option);
@@ -16,7 +17,7 @@ void apply_variable(const char* variable, CLI::Option& option);
 // Puts BRAID_MODEL among the words, if they need a model and name none. Returns whether it did.
 bool add_model_from_variable(CommandLine& line);
 
-// For the end of a message that quotes the model or the address of a variable: " (BRAID_HOST is 'x')". Else empty.
-std::string blame_variables(std::string_view message);
+// For the end of a message: " (BRAID_HOST is 'x')". Empty if it is not set.
+std::string quote_variable(const char* variable);
 
 }  // namespace braid::cli
