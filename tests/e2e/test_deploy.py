@@ -70,7 +70,8 @@ def assert_serves_with_the_key(here, tmp_path):
 
 
 def test_the_images_command_serves_with_a_key(assert_serves_with_the_key):
-    assert json.loads(instruction("ENTRYPOINT"))[-1].endswith("/entrypoint.sh")
+    *_, script = json.loads(instruction("ENTRYPOINT"))
+    assert script.endswith("/entrypoint.sh") and f"COPY deploy/entrypoint.sh {script}" in DOCKERFILE.splitlines()
     environment = variables(instruction("ENV")) | {"BRAID_API_KEY": KEY}
     assert_serves_with_the_key([*ENTRYPOINT, *json.loads(instruction("CMD"))], environment)
 
@@ -91,6 +92,14 @@ def test_the_image_does_not_serve_without_a_key(here, words, given, refusal):
     assert result.returncode != 0 and refusal in result.stderr
 
 
+@pytest.mark.parametrize(("given", "host"), [({}, "0.0.0.0"), ({"BRAID_HOST": "::1"}, "::1")])
+def test_the_image_listens_beyond_loopback_unless_told_otherwise(tmp_path, given, host):
+    (tmp_path / "braid").write_text("#!/bin/sh\nprintenv BRAID_HOST\n")  # so that no test listens there
+    (tmp_path / "braid").chmod(0o755)
+    environment = variables(instruction("ENV")) | {"PATH": f"{tmp_path}:{os.environ['PATH']}", "BRAID_API_KEY": KEY}
+    assert subprocess.check_output([*ENTRYPOINT, "serve"], env=environment | given, text=True) == f"{host}\n"
+
+
 @pytest.mark.parametrize("words", [["--version"], ["serve", "--help"]])
 def test_the_images_other_commands_need_no_key(here, run, words):
     assert subprocess.check_output([*ENTRYPOINT, *words], env=here, text=True) == run(*words, env=here).stdout
@@ -99,6 +108,7 @@ def test_the_images_other_commands_need_no_key(here, run, words):
 def test_the_units_command_serves_with_its_credential(assert_serves_with_the_key, key_file):
     assert setting("LoadCredential").partition(":")[0] == key_file.name
     environment = variables(setting("Environment")) | {"CREDENTIALS_DIRECTORY": str(key_file.parent)}
+    assert environment["BRAID_MODEL"] and environment["XDG_CACHE_HOME"] == f"%C/{setting('CacheDirectory')}"
     assert_serves_with_the_key(shlex.split(string.Template(setting("ExecStart")).substitute(environment)), environment)
 
 
@@ -114,6 +124,7 @@ def test_systemd_finds_no_fault_in_the_unit_and_little_exposure():
 
 def test_the_pods_command_serves_with_its_secret(assert_serves_with_the_key, key_file):
     environment = variables(instruction("ENV")) | {each["name"]: each["value"] for each in CONTAINER["env"]}
+    assert environment["BRAID_MODEL"]
     [secret] = (volume["name"] for volume in POD["volumes"] if "secret" in volume)
     [folder] = (mount["mountPath"] for mount in CONTAINER["volumeMounts"] if mount["name"] == secret)
     environment["BRAID_API_KEY_FILE"] = environment["BRAID_API_KEY_FILE"].replace(folder, str(key_file.parent))
@@ -122,14 +133,19 @@ def test_the_pods_command_serves_with_its_secret(assert_serves_with_the_key, key
 
 def test_the_manifest_agrees_with_the_image(run):
     assert CONTAINER["image"] == f"braid:{run('--version').stdout.split()[-1]}"
-    assert "{runAsUser}:{runAsGroup}".format(**POD["securityContext"]) == instruction("USER") != "0:0"
+    assert "{runAsUser}:{runAsGroup}".format(**POD["securityContext"]) == instruction("USER")
+    assert "0" not in instruction("USER").split(":") and POD["securityContext"]["runAsNonRoot"] is True
 
     image = variables(instruction("ENV"))
     [port], [served] = CONTAINER["ports"], SERVICE["spec"]["ports"]
     assert str(port["containerPort"]) == image["BRAID_PORT"] == instruction("EXPOSE")
     probed = CONTAINER["readinessProbe"]["httpGet"]["port"], CONTAINER["livenessProbe"]["tcpSocket"]["port"]
     assert {served["targetPort"], *probed} == {port["name"]}
-    assert SERVICE["spec"]["selector"] == STATEFUL_SET["spec"]["template"]["metadata"]["labels"]
+    assert POD["enableServiceLinks"] is False  # or the Service, by its name, sets BRAID_PORT
+    health = CONTAINER["readinessProbe"]["httpGet"]["path"]
+    assert f"http://localhost:$BRAID_PORT{health}" in shlex.split(instruction("HEALTHCHECK"))
+    labels = STATEFUL_SET["spec"]["template"]["metadata"]["labels"]
+    assert SERVICE["spec"]["selector"] == STATEFUL_SET["spec"]["selector"]["matchLabels"] == labels
 
     [claim] = STATEFUL_SET["spec"]["volumeClaimTemplates"]
     assert {"name": claim["metadata"]["name"], "mountPath": image["XDG_CACHE_HOME"]} in CONTAINER["volumeMounts"]
