@@ -9,13 +9,19 @@ REQUESTS = 120
 CLIENTS = 8
 
 
+def cached_tokens(server):
+    reply = server.post("/v1/completions", prompt="Keep this. " * 100, max_tokens=1)
+    return reply["usage"]["prompt_tokens_details"]["cached_tokens"]
+
+
 def test_a_crowded_server_answers_all_and_ends_cleanly(start_server, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).resolve().parents[2] / "bench")
     import soak
 
     model = soak.tiny_checkpoint(tmp_path / "tiny")
-    for _ in range(2):  # the second reads what the first has stored
+    for is_restart in (False, True):  # the second reads what the first has stored
         server = start_server(model, "--threads", 2, "--cache-memory", "2MiB", "--disk-cache", tmp_path / "disk")
+        assert (cached_tokens(server) > 0) == is_restart
 
         def send(number, server=server):
             assert server.request("GET", ("/metrics", "/health", "/v1/models")[number % 3]).status == 200
