@@ -53,6 +53,7 @@ TRANSFORMERS_FLAGS = {
     *["--continuous-batching", "--compile", "--attn-implementation", "--trust-remote-code", "--api-server-count"],
     *["--cb-block-size", "--cb-use-cuda-graph"],
 }
+NAME = r"(?:\b|(?<=-D))(?:BRAID_[A-Z_]+|braid_[a-z_]+)"
 PROJECT_PATH = r"(?<![\w/.-])(?:src|tools|bench|tests|examples|deploy|web|cmake)/[a-z_*][\w/.*-]*"
 # The pages name ports, so each gets a network of its own, with loopback alone. No process outlives it.
 ISOLATED = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -145,6 +146,11 @@ def source_of(*folders):
     return "\n".join(file.read_text(errors="replace") for file in files if file.suffix != ".pyc")
 
 
+@functools.cache
+def names_in_source():
+    return set(re.findall(NAME, source_of("src", "tools", "cmake", "examples", "tests/e2e", "tests/support")))
+
+
 @each_page
 def test_what_is_not_run_names_only_real_flags_variables_and_files(page, braid):
     spans = re.findall(r"`([^`]+)`", prose_of(page))
@@ -156,8 +162,8 @@ def test_what_is_not_run_names_only_real_flags_variables_and_files(page, braid):
         elif text in spans and text.startswith("--") or text.startswith(("bench/", "tools/")):
             for flag in set(re.findall(FLAG, text)).difference(FOREIGN_FLAGS, TRANSFORMERS_FLAGS, *flags.values()):
                 assert f'"{flag}"' in scripts, text
-        for name in re.findall(r"(?:\b|(?<=-D))(?:BRAID_[A-Z_]+|braid_[a-z_]+)", text):
-            assert name in source_of("src", "tools", "cmake", "examples", "tests/e2e", "tests/support"), text
+        for name in re.findall(NAME, text):
+            assert name in names_in_source(), text
         for path in re.findall(PROJECT_PATH, text):
             assert any(ROOT.glob(path)), text
 
