@@ -13,6 +13,7 @@ import scripted_model
 from browser import chromium, open_page  # noqa: F401 (fixtures)
 from checkpoints import editing
 from conversations import TEMPLATE
+from jobs import Job
 from mock_hub import MockHub
 from servers import ROOT, START_SECONDS, Server
 
@@ -87,6 +88,12 @@ def run(braid):
         return subprocess.run(command, capture_output=True, text=True, timeout=START_SECONDS, **options)
 
     return run_braid
+
+
+@pytest.fixture
+def job(braid, models, tmp_path):
+    """A run of generate on a few rows, with its files in tmp_path."""
+    return Job(braid, models / "qwen-nested", tmp_path)
 
 
 @pytest.fixture
