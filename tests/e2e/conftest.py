@@ -1,6 +1,5 @@
 """What the end-to-end tests share: the program, the tiny models and running servers."""
 
-import contextlib
 import os
 import shutil
 import subprocess
@@ -119,9 +118,9 @@ def start_server(launch_server):
 
 
 @pytest.fixture
-def hub(models):
-    """A stand-in for the hub, with one tiny model."""
-    with contextlib.closing(MockHub(models / "qwen-nested")) as mock:
+def hub(models, tmp_path):
+    """A stand-in for the hub, with one tiny model. Its `environment` keeps a client's files in tmp_path."""
+    with MockHub(models / "qwen-nested").for_home(tmp_path) as mock:
         yield mock
 
 

@@ -12,16 +12,9 @@ import pytest
 
 from checkpoints import editing, editing_tensors
 from gguf_files import FIXTURES, Gguf, Type, write_apart
-from mock_hub import MockHub
 
 SOUND = (FIXTURES / "qwen-nested.gguf").read_bytes()
 HEADER_BYTES = 2**15  # more than any header here, and less than any file's weights
-
-
-@pytest.fixture
-def hub(models, tmp_path):
-    with MockHub(models / "qwen-nested").for_home(tmp_path) as mock:
-        yield mock
 
 
 @pytest.fixture

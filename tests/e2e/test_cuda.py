@@ -1,6 +1,5 @@
 """--device cuda on the emulator: the processor's bits, the plan for a card, and each reason not to use one."""
 
-import contextlib
 import json
 import os
 import subprocess
@@ -13,7 +12,6 @@ from PIL import Image
 from checkpoints import editing, with_near_head
 from conversations import metrics
 from images import drawing, encode, impression, refusal, shown
-from mock_hub import MockHub, url_of
 from real_models import SMOLLM2, downloaded
 from rotations import write_twins
 from servers import ROOT, Server
@@ -158,13 +156,10 @@ def test_an_image_that_the_card_has_no_room_for_fails_alone(start_server, model_
     assert "the card has room for" in refusal(server, shown(encode(Image.new("RGB", (2400, 2400)))))
 
 
-def test_an_idle_model_leaves_the_card_for_the_next(start_server, models, tmp_path):
-    with contextlib.closing(MockHub(models / "qwen-nested")) as hub:
-        environment = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": url_of(hub.front)}
-        server = start_server(
-            "--device=cuda", "--cache-memory", "600MiB", env=environment | {"BRAID_EMULATED_MEMORY": "1GiB"}
-        )
-        first, second = (bits(server.complete(model=name, **request(1))) for name in (hub.repository, "old/name"))
+def test_an_idle_model_leaves_the_card_for_the_next(start_server, hub):
+    environment = hub.environment | {"BRAID_EMULATED_MEMORY": "1GiB"}
+    server = start_server("--device=cuda", "--cache-memory", "600MiB", env=environment)
+    first, second = (bits(server.complete(model=name, **request(1))) for name in (hub.repository, "old/name"))
     assert first == second
     assert server.log.read_text().count("the GPU runs all") == 2
 

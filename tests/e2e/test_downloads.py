@@ -10,16 +10,10 @@ from huggingface_hub import scan_cache_dir
 from huggingface_hub.utils import _shared_blobs
 
 from gguf_files import FIXTURES
-from mock_hub import COMMIT, MockHub, etag_of
+from mock_hub import COMMIT, etag_of
 
 OLD = "01d" * 13 + "0"
 Q4, Q8, TOWER = "tiny-Q4_K_M.gguf", "tiny-Q8_0.gguf", "mmproj-F16.gguf"
-
-
-@pytest.fixture
-def hub(models, tmp_path):
-    with MockHub(models / "qwen-nested").for_home(tmp_path) as mock:
-        yield mock
 
 
 @pytest.fixture

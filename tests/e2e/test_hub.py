@@ -12,19 +12,13 @@ from pathlib import Path
 import pytest
 
 from gguf_files import FIXTURES, Gguf
-from mock_hub import COMMIT, MockHub, etag_of, url_of
+from mock_hub import COMMIT, etag_of, url_of
 from real_models import downloaded
 
 SHARD = "model.safetensors-00001-of-00002.safetensors"
 SIDE_FILES = [f"{kind}-Q4_K_M.gguf" for kind in ("mmproj", "imatrix", "dflash", "eagle3", "dspark")] + [
     "t.imatrix.gguf"
 ]
-
-
-@pytest.fixture
-def hub(models, tmp_path):
-    with MockHub(models / "qwen-nested").for_home(tmp_path) as mock:
-        yield mock
 
 
 @pytest.fixture

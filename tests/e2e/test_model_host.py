@@ -7,7 +7,6 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from conversations import metrics, wait_for
-from mock_hub import url_of
 from sockets import connect, post_bytes, response_from
 
 ASK = {"prompt": list(range(80)), "max_tokens": 2, "ignore_eos": True}
@@ -15,9 +14,8 @@ ENDLESS = {"prompt": "a", "max_tokens": 90_000, "ignore_eos": True, "stream": Tr
 
 
 @pytest.fixture
-def hub_server(start_server, hub, tmp_path):
-    environment = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": url_of(hub.front)}
-    return start_server("--threads=1", "--cache-memory", "16MiB", env=environment)
+def hub_server(start_server, hub):
+    return start_server("--threads=1", "--cache-memory", "16MiB", env=hub.environment)
 
 
 def health(server):

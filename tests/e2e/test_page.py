@@ -11,7 +11,6 @@ import images
 import scripted_model
 from browser import PHONE, ask, button, chats_of, finished_reply
 from conversations import metrics, wait_for
-from mock_hub import url_of
 from prefix_proxy import PrefixProxy
 from scripts import CHAT, user
 
@@ -266,9 +265,8 @@ def test_it_picks_among_the_models_that_can_chat(open_page, start_server, tmp_pa
     expect(page.locator("#served")).to_have_text(rye)
 
 
-def test_watching_keeps_no_model_loaded_and_rests_in_a_hidden_tab(open_page, start_server, hub, tmp_path):
-    environment = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": url_of(hub.front)}
-    server = start_server("--threads=1", "--model-timeout", 1.5, "--max-model-len", 64, "--seed=1", env=environment)
+def test_watching_keeps_no_model_loaded_and_rests_in_a_hidden_tab(open_page, start_server, hub):
+    server = start_server("--threads=1", "--model-timeout", 1.5, "--max-model-len", 64, "--seed=1", env=hub.environment)
     page = open_page(server.url)
     button(page, "Engine").click()
     expect(page.locator("#served")).to_have_text("No model is loaded")

@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from conversations import metrics, wait_for
-from mock_hub import url_of
 from scripts import CHAT, events_of, user
 
 NEEDLESS = [
@@ -111,9 +110,8 @@ def test_a_pinned_model_is_ready_and_comes_back_cold_after_a_reset(start_server,
 
 
 @pytest.fixture
-def serve_hub(start_server, hub, tmp_path):
-    environment = {"HOME": str(tmp_path), "HF_HOME": str(tmp_path / "hf"), "HF_ENDPOINT": url_of(hub.front)}
-    return lambda *flags: start_server("--threads=1", *flags, env=environment)
+def serve_hub(start_server, hub):
+    return lambda *flags: start_server("--threads=1", *flags, env=hub.environment)
 
 
 def test_without_a_model_the_one_named_is_loaded_and_later_unloaded(serve_hub, start_server, models):
