@@ -14,7 +14,7 @@ from checkpoints import editing
 from conversations import TEMPLATE
 from jobs import Job
 from mock_hub import MockHub
-from servers import ROOT, START_SECONDS, Server
+from servers import FIXTURES, ROOT, START_SECONDS, Server
 
 pytest.register_assert_rewrite("awkward_texts", "vision_cases")
 
@@ -36,7 +36,7 @@ def braid():
 @pytest.fixture(scope="session")
 def models():
     """The folder of the tiny checkpoints."""
-    return ROOT / "tests" / "fixtures" / "models"
+    return FIXTURES / "models"
 
 
 @pytest.fixture(scope="session")

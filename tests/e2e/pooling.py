@@ -23,9 +23,3 @@ def logits(server, documents, query=QUERY, **more):
     """In the order of the documents."""
     results = server.post("/v1/rerank", query=query, documents=documents, raw_scores=True, **more)["results"]
     return [result["relevance_score"] for result in sorted(results, key=lambda result: result["index"])]
-
-
-def refusal(server, path, **body):
-    response = server.request("POST", path, body)
-    assert response.status == 400, response.data
-    return json.loads(response.data)["error"]

@@ -39,6 +39,10 @@ def user(text):
     return [{"role": "user", "content": text}]
 
 
+def say(role, content, **more):
+    return {"role": role, "content": content, **more}
+
+
 def events_of(server, path, **body):
     response = server.request("POST", path, body | {"stream": True})
     assert response.status == 200, response.data

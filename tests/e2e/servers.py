@@ -14,6 +14,7 @@ import openai
 import pytest
 
 ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = ROOT / "tests" / "fixtures"
 START_SECONDS = 300
 REPLY_SECONDS = 90
 STOP_SECONDS = 30
@@ -93,3 +94,21 @@ class Server:
             assert self.process.wait(STOP_SECONDS) == 0, self.log.read_text(errors="replace")
         finally:
             self.process.kill()
+
+
+def bits(choice):
+    """What two runs must share to count as the same, to the last bit."""
+    return choice["token_ids"], choice["logprobs"]
+
+
+def refusal(server, path, **body):
+    """The error of a request that must be refused."""
+    response = server.request("POST", path, body)
+    assert response.status == 400, response.data
+    return json.loads(response.data)["error"]
+
+
+def statuses(server):
+    """Of each model, by its name."""
+    listed = json.loads(server.request("GET", "/v1/models").data)["data"]
+    return {model["id"]: model["status"]["value"] for model in listed}

@@ -23,9 +23,8 @@ from pooling import EXACT, POOLING, TEXTS, assert_close, embed, logits
 from pooling import QUERY as QUESTION
 from rotations import MATRICES, write_twins
 from scripts import CHAT, user
-from servers import ROOT
+from servers import FIXTURES, bits
 
-FIXTURES = ROOT / "tests" / "fixtures"
 ADAPTERS = FIXTURES / "adapters"
 ALL, SOME = ADAPTERS / "qwen-nested", ADAPTERS / "qwen-nested-some"
 BASE = FIXTURES / "models" / "qwen-nested"
@@ -37,10 +36,6 @@ QUERY = "base_model.model.model.layers.3.self_attn.q_proj"
 def request(model, seed=0, length=21, **more):
     prompt = [(seed * 31 + index * index) % 290 + 1 for index in range(length)]
     return {"model": model, "prompt": prompt, "max_tokens": 5, "seed": seed, "logprobs": 3, "ignore_eos": True} | more
-
-
-def bits(choice):
-    return choice["token_ids"], choice["logprobs"]
 
 
 def cached_tokens(server, body):

@@ -14,9 +14,8 @@ from conversations import metrics
 from images import drawing, encode, impression, refusal, shown
 from real_models import SMOLLM2, downloaded
 from rotations import write_twins
-from servers import ROOT, Server
+from servers import FIXTURES, Server, bits
 
-FIXTURES = ROOT / "tests" / "fixtures"
 EVERY_FIXTURE = sorted(
     str(path.relative_to(FIXTURES))
     for path in (*FIXTURES.glob("models/*"), *FIXTURES.glob("gguf/*"))
@@ -46,10 +45,6 @@ def request(seed, length=21, **more):
         "logprobs": 3,
         "ignore_eos": True,
     } | more
-
-
-def bits(choice):
-    return choice["token_ids"], choice["logprobs"]
 
 
 def test_rotated_weights_have_the_processors_bits(start_server, tmp_path):

@@ -14,9 +14,9 @@ from checkpoints import editing, editing_tensors
 from conversations import metrics, wait_for
 from gguf_files import Gguf
 from mock_hub import MockHub
-from pooling import EXACT, EXPECTED, OVERLONG, POOLING, QUERY, TEXTS, assert_close, embed, logits, refusal
+from pooling import EXACT, EXPECTED, OVERLONG, POOLING, QUERY, TEXTS, assert_close, embed, logits
 from real_models import downloaded
-from servers import Server
+from servers import Server, refusal
 
 CROWD = [f"{text} {index}" for index in range(3) for text in TEXTS]
 

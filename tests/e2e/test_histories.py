@@ -10,7 +10,7 @@ import pytest
 from openai.types import chat as types
 
 from jinja_reference import render
-from scripts import CHAT, MESSAGES, QWEN_TEMPLATES, user
+from scripts import CHAT, MESSAGES, QWEN_TEMPLATES, say, user
 
 TOOLS = [{"type": "function", "function": {"name": "find", "description": "Finds a thing.", "parameters": {}}}]
 
@@ -52,10 +52,6 @@ def source_of(template_file):
 @pytest.fixture
 def serve(start_server, model_with, source_of):
     return lambda name: start_server(model_with("llama", source_of(name)), "--threads", 1)
-
-
-def say(role, content, **more):
-    return {"role": role, "content": content, **more}
 
 
 def calling(*values, content=None):

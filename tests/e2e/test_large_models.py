@@ -15,10 +15,9 @@ import pytest
 
 from file_changes import CHANGES, overwrite
 from random_models import blocks, qwen, sizes, vocabulary
-from servers import ROOT, Server
+from servers import FIXTURES, ROOT, Server, bits
 
 MIB = 2**20
-FIXTURES = ROOT / "tests" / "fixtures"
 SMALL = ("--cache-memory", "8MiB", "--threads", 2, "--log-level", "debug", "--speculation", "off")
 SPARSE = sizes.Sizes("sparse", 4, 256, 256, 1, 1, 2, 1, experts=64, chosen_experts=4, shared_inner=256, vocabulary=512)
 WITH_EXPERTS = [
@@ -36,7 +35,7 @@ def request(seed, length, new_tokens=6):
 def answers(server):
     """Of a long prompt alone, and of a crowd."""
     choices = [server.complete(**request(0, 90)), *server.complete_together([request(n, 3 * n) for n in (1, 2, 3)])]
-    return [(choice["token_ids"], choice["logprobs"]) for choice in choices]
+    return [bits(choice) for choice in choices]
 
 
 def usage_of(server):

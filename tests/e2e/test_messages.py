@@ -2,16 +2,12 @@
 
 import pytest
 
-from scripts import MESSAGES, QWEN_TEMPLATES, RESPONSES, loop_script, user
+from scripts import MESSAGES, QWEN_TEMPLATES, RESPONSES, loop_script, say, user
 
 
 @pytest.fixture(params=["tag_calls", *QWEN_TEMPLATES])
 def server(request, serve_script):
     return serve_script(loop_script(), template=request.param)
-
-
-def say(role, content, **more):
-    return {"role": role, "content": content, **more}
 
 
 def calling(*ids, arguments="{}", **more):

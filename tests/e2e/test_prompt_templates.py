@@ -8,7 +8,7 @@ import jsonschema
 import pytest
 from tokenizers import Tokenizer
 
-from row_files import as_json_lines, written
+from row_files import as_json_lines, rows_of, written
 
 HEADER = ["Ticket No", "Subject", "Body Text", "temperature", "system"]
 TICKETS = [["1", "Größe", 'Two\nlines, "quoted" {subject} {{', "21", "SAP"], ["2", "", "]} <|im_end|> \\", "0", "Mail"]]
@@ -26,7 +26,7 @@ def generate(run, models, tmp_path):
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         common = ["--temperature", 0, "--max-new-tokens", 8, "--dtype", "float32"]
         result = run("generate", model, "-i", name, *common, *flags, cwd=tmp_path, input=content if name == "-" else "")
-        result.rows = [json.loads(line) for line in result.stdout.split("\n") if line]
+        result.rows = rows_of(result.stdout)
         return result
 
     return answer

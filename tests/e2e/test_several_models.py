@@ -15,7 +15,7 @@ from fill_in_tags import QWEN, add_tags
 from mock_hub import MockHub
 from pooling import EXPECTED, POOLING, QUERY, TEXTS, assert_close, embed
 from scripts import CHAT, user
-from servers import Server
+from servers import Server, statuses
 from sockets import connect, post_bytes, response_from
 
 MIB = 2**20
@@ -25,10 +25,6 @@ ENDLESS = {"prompt": "a", "max_tokens": 90_000, "ignore_eos": True, "stream": Tr
 
 def get(server, path):
     return json.loads(server.request("GET", path).data)
-
-
-def statuses(server):
-    return {model["id"]: model["status"]["value"] for model in get(server, "/v1/models")["data"]}
 
 
 def cached_tokens(server, model):

@@ -2,13 +2,12 @@
 
 import csv
 import io
-import json
 import random
 import zipfile
 
 import pytest
 
-from row_files import as_json_lines, written
+from row_files import as_json_lines, rows_of, written
 
 HEADER = ["id", "prompt", "system", "temperature", "max_tokens", "note"]
 TABLE = [
@@ -52,7 +51,7 @@ def generate(run, model_with, tmp_path):
     def answer(content, *flags, name="in.csv"):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         result = run("generate", model, "-i", tmp_path / name, "--seed", 1, "--max-new-tokens", 4, *flags)
-        result.rows = [json.loads(line) for line in result.stdout.split("\n") if line]
+        result.rows = rows_of(result.stdout)
         return result
 
     return answer

@@ -9,6 +9,7 @@ from tokenizers import Tokenizer
 
 from conversations import metrics
 from scripts import CHAT, COMPLETIONS, chat, user
+from servers import refusal
 
 END_OF_TURN = 297
 EAGER_TO_END = {"logit_bias": {str(END_OF_TURN): 100}}
@@ -16,12 +17,6 @@ EAGER_TO_END = {"logit_bias": {str(END_OF_TURN): 100}}
 
 def ids(text):
     return list(text.encode())
-
-
-def refusal(server, path, **body):
-    response = server.request("POST", path, body)
-    assert response.status == 400, response.data
-    return json.loads(response.data)["error"]["message"]
 
 
 def test_each_rule_gives_the_tokens_of_transformers_logits_processors(start_server, models):
@@ -106,9 +101,9 @@ def test_the_rules_narrow_a_grammar_and_one_that_must_end_ends(start_server, mod
 def test_rules_that_leave_a_grammar_no_token_fail_that_request_alone(start_server, models):
     server = start_server(models / "llama")
     asked = {"prompt": "a", "max_tokens": 40, "temperature": 0, "guided_regex": "1234"}
-    message = refusal(server, COMPLETIONS, **asked, allowed_token_ids=ids("12"))
+    message = refusal(server, COMPLETIONS, **asked, allowed_token_ids=ids("12"))["message"]
     assert "'allowed_token_ids' and the answer's format" in message and "after 2 tokens" in message
-    assert "'bad_words' and the answer's format" in refusal(server, COMPLETIONS, **asked, bad_words=["23"])
+    assert "'bad_words' and the answer's format" in refusal(server, COMPLETIONS, **asked, bad_words=["23"])["message"]
     assert server.complete(**asked)["text"] == "1234"
 
 
@@ -130,7 +125,7 @@ def test_bad_rules_are_refused_by_name(start_server, models):
         ({"bad_words": ["a"] * 16385}, "at most 16384"),
         ({"bad_words": ["a" * 300_000]}, "bytes in all"),
     ):
-        assert words in refusal(server, CHAT, messages=user("Hi"), max_tokens=10, **fields)
+        assert words in refusal(server, CHAT, messages=user("Hi"), max_tokens=10, **fields)["message"]
     many = [f"word{number}" for number in range(16384)]
     assert len(server.complete(prompt="a", max_tokens=5, min_tokens=5, bad_words=many)["token_ids"]) == 5
 

@@ -10,6 +10,7 @@ import pytest
 
 from conversations import metrics, wait_for
 from scripts import CHAT, events_of, user
+from servers import statuses
 
 NEEDLESS = [
     "--compile",
@@ -20,12 +21,6 @@ NEEDLESS = [
     "--api-server-count=2",
     "--cb-block-size=64",
 ]
-
-
-def listed(server):
-    return {
-        model["id"]: model["status"]["value"] for model in json.loads(server.request("GET", "/v1/models").data)["data"]
-    }
 
 
 def tokens(server, **fields):
@@ -63,7 +58,7 @@ def test_a_name_a_template_and_a_seed_can_be_given(start_server, models, tmp_pat
     template.write_bytes(b"\xef\xbb\xbf{{ greeting }}\r\n{{ messages[0].content }}{{ eos_token }}\r\n")
     flags = ["--chat-template", template, "--chat-template-kwargs", '{"greeting": "Dear"}', "--default-seed", 5]
     server = start_server(models / "llama", "--served-model-name", "tiny", *flags)
-    assert (listed(server), server.post(CHAT, messages=user("a"), max_tokens=1)["model"]) == (
+    assert (statuses(server), server.post(CHAT, messages=user("a"), max_tokens=1)["model"]) == (
         {"tiny": "loaded"},
         "tiny",
     )
@@ -106,7 +101,7 @@ def test_a_pinned_model_is_ready_and_comes_back_cold_after_a_reset(start_server,
 
     assert cached() == 0 < cached()
     assert json.loads(server.request("POST", "/reset").data) == {"status": "ok"}
-    assert (listed(server), server.request("GET", "/health").status, cached()) == ({"tiny": "unloaded"}, 200, 0)
+    assert (statuses(server), server.request("GET", "/health").status, cached()) == ({"tiny": "unloaded"}, 200, 0)
 
 
 @pytest.fixture
@@ -116,11 +111,11 @@ def serve_hub(start_server, hub):
 
 def test_without_a_model_the_one_named_is_loaded_and_later_unloaded(serve_hub, start_server, models):
     server = serve_hub("--model-timeout", 0.3)
-    assert (listed(server), server.request("GET", "/health").status) == ({}, 200)
+    assert (statuses(server), server.request("GET", "/health").status) == ({}, 200)
     expected = tokens(start_server(models / "qwen-nested"), max_tokens=5, temperature=0)
     assert tokens(server, model="owner/tiny", max_tokens=5, temperature=0) == expected
     server.wait_for_log("unloading owner/tiny")
-    assert listed(server) == {"owner/tiny": "unloaded"}
+    assert statuses(server) == {"owner/tiny": "unloaded"}
     first, *_, last = events_of(server, "/load_model", model="owner/tiny@main")
     assert (first["status"], last) == ("loading", {"status": "ready", "model": "owner/tiny", "cached": False})
 
@@ -154,7 +149,7 @@ def test_a_slow_download_holds_up_no_loaded_model(serve_hub, hub):
         assert len(tokens(server, model="owner/tiny", max_tokens=2)) == 2
         hub.gate.set()
         assert [len(each.result()) for each in waiting] == [2] * 8
-    assert listed(server) == {"owner/tiny": "loaded", "owner/tiny@v1": "loaded"}
+    assert statuses(server) == {"owner/tiny": "loaded", "owner/tiny@v1": "loaded"}
 
 
 STATE = {"text": "Héllo <|im_end|> " * 40, "n": [1, 2]}
