@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
+from conversations import wait_for
 from gpu_checks import bundle
 from gpu_checks.programs import Failure
 
@@ -97,15 +97,27 @@ def test_a_finding_of_the_sanitizer_fails(check, tmp_path):
     assert (status, results(report)["sanitizer"], "10 errors" in report) == (1, "FAILED", True)
 
 
+def has_ended(pid):
+    try:
+        return ") Z " in Path("/proc", pid, "stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
 def test_a_step_that_hangs_is_ended_and_loses_no_other(check, tmp_path):
-    script(tmp_path / "compute-sanitizer", f'echo $$ >"{tmp_path}/pid"; exec sleep 100')
+    pids = tmp_path / "pids"
+    script(tmp_path / "compute-sanitizer", f'echo $$ >>"{pids}"; exec sleep 200')
     assert check("self-check")[0] == 0
-    status, report = check("sanitizer", "llama", "--minutes", "0.07")
-    found = results(report)
+    # On a busy machine the time may be up before the first step hangs, or before the second has started.
+    for minutes in ("0.07", "0.3", "1.2"):
+        pids.write_text("")
+        status, report = check("sanitizer", "llama", "--minutes", minutes)
+        found, hung = results(report), pids.read_text().split()
+        if hung and found["llama"] != "out of time":
+            break
     assert (status, found["self-check"], found["sanitizer"], found["llama"]) == (1, "passed", "out of time", "skipped")
-    time.sleep(0.1)
-    state = Path("/proc", (tmp_path / "pid").read_text().strip(), "stat")
-    assert not state.exists() or ") Z " in state.read_text()
+    assert hung
+    wait_for(lambda: all(map(has_ended, hung)))
 
 
 def test_results_of_another_card_are_not_shown(check):
