@@ -25,7 +25,8 @@ int run_tokens_of(const ArenaLayout& layout) {
   return round_up(kLeastRunTokens, unit);
 }
 
-// No tenant can make up tokens that lead to another's files.
+// One link of the chain that names the files: first the salt, and then each run of tokens. It is SHA-256, so that no
+// tenant can make up tokens that lead to another's files.
 Digest extend(const Digest& before, std::span<const std::byte> more) {
   std::vector<std::uint8_t> bytes(before.size() + more.size());
   std::ranges::copy(more, reinterpret_cast<std::byte*>(std::ranges::copy(before, bytes.data()).out));
@@ -117,7 +118,7 @@ bool DiskCache::has_partial_page(const Transfer& transfer, int group) const {
   return shape.retention != Retention::kFixed && transfer.key.tokens % shape.tokens_per_page != 0;
 }
 
-// The entry's own file comes last.
+// The files of a transfer, with the blocks of each: one for each whole run of pages, and last the entry's own.
 std::vector<DiskCache::Part> DiskCache::parts_of(Job& job) const {
   const Transfer& transfer = job.transfer;
   std::vector<Part> parts;

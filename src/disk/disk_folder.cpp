@@ -18,9 +18,9 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kFilePrefix = "braid-", kEntrySuffix = ".entry", kPagesSuffix = ".pages";
 constexpr std::uint64_t kSectorBytes = 4 * kKiB;
-// It scans the folder whenever it has written this part of its limit, and then frees as much.
+// The folder is scanned after each sixteenth of its limit that is written, and then trimmed to leave that much free.
 constexpr std::uint64_t kScanDivisor = 16;
-constexpr std::chrono::minutes kDraftLife{10};
+constexpr std::chrono::minutes kDraftLife{10};  // an older draft was left by a writer that died
 
 struct Found {
   DiskFolder::Time used;
