@@ -35,7 +35,7 @@ Orientation read_orientation(std::string_view exif);
 // Gets the stored rows from the top, as opaque RGB. It does not throw.
 using RowSink = std::function<void(std::span<const std::uint8_t>)>;
 
-// Failures throw kInvalidArgument, with a message that can follow the image's name: "is a damaged PNG file: ...".
+// Failures throw kInvalidArgument, with a message that can follow the image's name: "is a damaged PNG image: ...".
 class Decoder {
  public:
   Decoder() = default;
