@@ -38,7 +38,7 @@ class Job:
     def refusal(self, *flags):
         before = self.output.read_bytes(), self.output.stat().st_mtime_ns
         result = self.run("--resume", *flags)
-        assert result.returncode == 1
+        assert result.returncode == 1, result.stderr
         assert (self.output.read_bytes(), self.output.stat().st_mtime_ns) == before
         return result.stderr
 
