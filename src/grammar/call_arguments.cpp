@@ -3,6 +3,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "grammar/schema/value_writer.h"
+#include "text/reply/lookahead.h"
 
 namespace braid::grammar {
 namespace {
@@ -82,6 +83,8 @@ class ParameterWriter {
   // Nothing in a name is escaped. The reader ends one in Python at `=`, and takes the quotes off one in a tag.
   bool can_be_read_back(std::string_view name) const {
     if (!is_tool_name(name)) return false;
+    // In Python it also reads no more than a word, unless it knows the name.
+    if (!has_tags_ && !tool_.parameter_types.contains(name)) return Lookahead(name).take_word() == name;
     if (!has_tags_) return !contains(name, "=") && !name.starts_with(')');
     return has_pairs_ || name.size() <= 2 || name.front() != name.back() || !contains("\"'", name.substr(0, 1));
   }

@@ -69,6 +69,13 @@ def results_of(message):
     return [{"role": "tool", "tool_call_id": call["id"], "content": "ok^"} for call in message["tool_calls"]]
 
 
+def test_a_required_name_is_read_though_it_has_no_property(serve_case):
+    server = serve_case("python", "<|tool_call_start|>[f(the end=1)]<|tool_call_end|>")
+    tools = [{"type": "function", "function": {"name": "f", "parameters": {"required": ["the end"]}, "strict": True}}]
+    [(name, arguments)] = chat(server, "~", tools=tools)[2]
+    assert (name, json.loads(arguments)) == ("f", {"the end": 1})
+
+
 def test_a_name_that_a_call_cannot_hold_is_refused(serve_case):
     def answer(case, name):
         body = {"messages": user("~"), "tools": [{"type": "function", "function": {"name": name}}]}

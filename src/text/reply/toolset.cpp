@@ -18,6 +18,13 @@ void read_parameters(const Json& parameters, Tool& tool) {
     for (const auto& [name, schema] : properties->get_ref<const Json::object_t&>())
       tool.parameter_types[name] |= reader.types(schema);
   }
+  for (const Json* object : objects) {
+    const Json* required = find_member(*object, "required");
+    if (required == nullptr || !required->is_array()) continue;
+    for (const Json& name : *required) {
+      if (name.is_string()) tool.parameter_types.emplace(name.get<std::string>(), kAnyType);
+    }
+  }
 }
 
 }  // namespace
@@ -43,7 +50,8 @@ Toolset read_toolset(const Json& tools) {
     const ToolDeclaration declared(tools[index]);
     if (!is_tool_name(declared.name)) {
       fail_field(fmt::format("tools[{}]", index),
-                 "must be a function whose name has 1 to {} bytes, on one line and without < or >, found \"{}\"",
+                 "must be a function whose name has 1 to {} bytes, on one line, without < or > or a space at either "
+                 "end, found \"{}\"",
                  kMaxToolNameBytes, printable(declared.name));
     }
     const auto [entry, is_new] = toolset.try_emplace(declared.name, Tool{.is_strict = declared.is_strict});
