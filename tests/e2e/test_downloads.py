@@ -178,6 +178,16 @@ def test_an_adapter_is_a_download_like_any_other(cli, listed, hub, models):
     assert (listed(), scanned(hub)) == ({}, {})
 
 
+def test_showing_an_unloaded_adapter_does_not_ask_the_hub(hub, start_server, models):
+    hub.files = {path.name: path.read_bytes() for path in (models.with_name("adapters") / "qwen-nested").iterdir()}
+    pair = models / "qwen-nested", models / "llama"
+    server = start_server(*pair, "--lora=sql=owner/tiny", "--threads=1", env=hub.environment)
+    server.post("/reset")
+    asked = len(hub.requests)
+    assert "completion" in server.post("/api/show", model="sql")["capabilities"]
+    assert len(hub.requests) == asked
+
+
 def test_a_download_that_cannot_run_is_shown_without_the_servers_path(cli, hub, start_server, tmp_path):
     cli("pull", "owner/tiny")
     (hub.cache / "snapshots" / COMMIT / "config.json").write_text("{")

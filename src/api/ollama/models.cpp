@@ -5,6 +5,7 @@
 #include "api/ollama/envelope.h"
 #include "base/json.h"
 #include "braid/version.h"
+#include "checkpoint/hub/settings.h"
 #include "load/adapter/folders.h"
 #include "load/adapter/text.h"
 #include "load/planned_model.h"
@@ -121,6 +122,7 @@ Response show_ollama_model(const ModelListing& listing) try {
   } else if (pooling.generates) {
     TextParts text = source->text(model.eos_tokens);
     if (!listing.base.empty()) {
+      const hub::OfflineScope offline;  // else a client could start the download of a newer revision
       LoadOptions own = options;
       std::erase_if(own.adapters, [&](const Adapter& adapter) { return adapter.name != listing.name; });
       text = adapter::read_texts(locate_adapters(own), text).at(0);
