@@ -28,7 +28,13 @@ std::string describe_tokens(const api::Summary& summary) {
                      summary.cached_tokens, summary.remarks);
 }
 
-Json log_fields(const Call& call, double seconds, bool was_cancelled) {
+// A refusal quotes the value at fault, or the JSON just before a slip, and either may be part of a prompt.
+std::string without_quotation(const std::string& reason) {
+  const std::size_t start = std::min(reason.find(" \""), reason.find(" last read: "));
+  return start == std::string::npos ? reason : reason.substr(0, start) + " ...";
+}
+
+Json log_fields(const Call& call, double seconds, bool was_cancelled, const std::string& reason) {
   Json fields{{"method", printable(call.method)},
               {"path", printable(call.path)},
               {"status", was_cancelled ? Json() : Json(call.status)},
@@ -41,7 +47,7 @@ Json log_fields(const Call& call, double seconds, bool was_cancelled) {
     fields["cached_tokens"] = call.summary->cached_tokens;
     fields["completion_tokens"] = call.summary->completion_tokens;
   }
-  if (!call.reason.empty()) fields["error"] = call.reason;
+  if (!reason.empty()) fields["error"] = reason;
   return fields;
 }
 
@@ -81,11 +87,12 @@ void Call::record(const api::Service& service, bool logs_all, bool was_cancelled
                                                                       : LogLevel::kDebug;
   if (!is_logged(level)) return;
   const double seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - *start).count();
-  const std::string line = fmt::format("{} {} {}{}, {:.2f} s, id {}{}", printable(method), printable(path),
-                                       was_cancelled ? "cancelled: the connection closed" : std::to_string(status),
-                                       summary ? describe_tokens(*summary) : "", seconds, printable(id),
-                                       reason.empty() ? "" : ": " + reason);
-  log_with_fields(level, line, log_fields(*this, seconds, was_cancelled));
+  const std::string cause = logs_all ? reason : without_quotation(reason);
+  const std::string line =
+      fmt::format("{} {} {}{}, {:.2f} s, id {}{}", printable(method), printable(path),
+                  was_cancelled ? "cancelled: the connection closed" : std::to_string(status),
+                  summary ? describe_tokens(*summary) : "", seconds, printable(id), cause.empty() ? "" : ": " + cause);
+  log_with_fields(level, line, log_fields(*this, seconds, was_cancelled, cause));
 }
 
 }  // namespace braid::http

@@ -71,6 +71,20 @@ def test_a_fatal_error_is_such_a_line_too(run, tmp_path):
         assert (result.returncode, entries(result.stderr, form)[-1]["level"]) == (status, "error")
 
 
+@pytest.mark.parametrize("form", ["text", "json"])
+def test_a_refusal_quotes_its_request_to_the_client_and_not_to_the_log(braid, models, tmp_path, form):
+    server = Server([braid, "serve", models / "qwen-nested", *SMALL, f"--log-format={form}"], tmp_path / "log", None)
+    try:
+        server.port = int(server.wait_for_log(r"listening on http://localhost:(\d+)")[1])
+        for body in (b'{"messages": [{"content": "my secret\n"}]}', {"messages": "my secret"}):
+            response = server.request("POST", "/v1/chat/completions", body)
+            assert (response.status, b"my secret" in response.data) == (400, True)
+    finally:
+        server.stop()
+    log = server.log.read_text()
+    assert "my secret" not in log and "invalid JSON" in log and "'messages" in log
+
+
 def test_generate_logs_json_too(run, models):
     result = run("generate", models / "llama", "a", "--max-tokens=1", env=os.environ | {"BRAID_LOG_FORMAT": "json"})
     assert "Generation took" in entries(result.stderr, "json")[-1]["message"]
