@@ -3,7 +3,7 @@
 set -eu
 
 if [ "${1:-}" = serve ]; then
-  may_start=$(printf %s "${BRAID_API_KEY:-}${BRAID_API_KEY_FILE:-}" | tr -d '[:space:]') # to braid, blank is unset
+  may_start=$(printf %s "${BRAID_API_KEY:-}${BRAID_API_KEY_FILE:-}" | tr -d '[:space:]') # a blank one is no key
   for word; do
     case $word in --api-key | --api-key=* | --api-key-file | --api-key-file=* | -h | --help) may_start=yes ;; esac
   done

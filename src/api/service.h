@@ -23,8 +23,8 @@ struct Inquiry {
   std::string body;         // freed once it has been parsed
   std::string cache_scope;  // requests of different scopes share no cached prompt, and see none of each other's misses
   Notify notify;
-  std::string model;             // the service sets it to the name of the model that took the request, if one did
-  bool may_share_scope = false;  // see request::Request
+  std::string model;            // the service sets it to the name of the model that took the request, if one did
+  bool may_share_scope = true;  // see request::Request. Even on loopback, a client may be a gateway for many.
   std::string user_agent;
 };
 

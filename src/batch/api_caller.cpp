@@ -36,6 +36,7 @@ void ApiCaller::post(std::int64_t number, std::string_view path, std::string_vie
   };
   // A job must be copyable.
   api::Inquiry inquiry{"POST", std::string(path), std::string(body), {}, notify};
+  inquiry.may_share_scope = false;
   const auto outcome = std::make_shared<api::Outcome>(service_.handle(inquiry));
   worker_.post([this, number, outcome] {
     unfinished_.emplace(number, std::move(*outcome));

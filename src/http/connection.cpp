@@ -262,7 +262,6 @@ class HttpConnection final : public Connection, public std::enable_shared_from_t
     if (!inbox_.keeps_alive() || !call_.takes_chunks) is_last_ = true;
     if (call_.is_preflight) return respond({.content_type = "text/plain"});
     api::Inquiry inquiry{call_.method, call_.path, {}, call_.cache_scope, [doorbell = doorbell_] { doorbell->ring(); }};
-    inquiry.may_share_scope = true;  // even on loopback, the client may be a gateway for many people
     inquiry.user_agent = inbox_.header("user-agent");
     if (call_.method != "POST" && !api::Service::may_block(call_.path))
       return accept({commons_.service.handle(inquiry), std::string()});

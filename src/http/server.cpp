@@ -52,12 +52,13 @@ std::set<asio::ip::address> addresses_of(const std::string& host, error_code& er
 
 // A secret that a script failed to read must not leave a server open to other machines or to web pages.
 void check_is_meant_to_be_open(const Settings& settings, bool is_on_loopback) {
-  const bool admits_others = !is_on_loopback || !settings.allowed_hosts.empty() || settings.enables_cors;
-  if (admits_others && settings.api_keys.empty() && !settings.blank_key_variable.empty()) {
+  if (!settings.api_keys.empty() || settings.blank_key_variable.empty()) return;
+  if (!is_on_loopback || !settings.allowed_hosts.empty() || settings.enables_cors) {
     fail(ErrorKind::kInvalidArgument,
          "{} is blank, so anybody could use this server. Give it a value, or unset it to serve with no key",
          settings.blank_key_variable);
   }
+  log(LogLevel::kWarning, "{} is blank, so this server demands no key", settings.blank_key_variable);
 }
 
 }  // namespace

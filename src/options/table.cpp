@@ -42,6 +42,8 @@ Reader size_in(std::optional<std::uint64_t>& bytes) {
 
 Reader layer_count(std::optional<int>& count) {
   return [&count](const std::string& text) {
+    if (text != "all" && text.find_first_not_of("0123456789") != std::string::npos)
+      refuse("expected all or a number of layers, found '{}'", printable(text));
     count = text == "all" ? std::numeric_limits<int>::max() : parse_number<int>(text, 0);
   };
 }
@@ -167,7 +169,7 @@ Table load_table(LoadOptions& load) {
       {"gpu-memory", "SIZE", "The most of the card to use (default: what is free)", size_in(load.gpu_memory_bytes)},
   };
   const std::vector<Option> cache{
-      {"no-prefix-cache", "", "Read every prompt from its start, and keep no text for drafts",
+      {"no-prefix-cache", "", "Read every prompt from its start, and by default keep no text for drafts",
        turn(load.prefix_cache, false)},
       {"disk-cache", "DIR", "Keep what is evicted, and all at shutdown, here. It stores conversations",
        name(load.disk_cache)},

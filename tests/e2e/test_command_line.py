@@ -89,7 +89,8 @@ def test_a_blank_key_stops_a_server_that_admits_others(serve, fails, models, var
     # No machine has this address, so nothing listens beyond loopback even if the check is lost.
     for flag in ("--host=192.0.2.1", "--allowed-host=chat.example", "--enable-cors"):
         assert f"{variable} is blank" in fails("serve", "./absent", "--port=0", flag, status=1, **{variable: " "})
-    assert serve(models / "llama", "--port=0", **{variable: ""}).request("GET", "/version").status == 200
+    local = serve(models / "llama", "--port=0", **{variable: ""})
+    assert local.request("GET", "/version").status == 200 and "demands no key" in local.log.read_text()
     guarded = serve(models / "llama", "--port=0", "--enable-cors", "--api-key=k", **{variable: ""})
     assert guarded.request("GET", "/version").status == 401
 
@@ -229,6 +230,29 @@ def test_each_flag_of_another_server_gets_its_line(fails, command):
     lines = fails(*command, *" ".join(FOREIGN).split(), "--max-model-len", "9").splitlines()[0 if command else 1 :]
     for line, (typed, advice) in zip(lines, FOREIGN.items(), strict=True):
         assert typed.replace("=", " ").split()[0] in line and advice in line
+
+
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("-v", "use --version"),
+        ("serve m -p 80", "use --port"),
+        ("chat m -p Hi", "use a prompt after MODEL"),
+        ("bench m -p 512", "use --prompt-tokens"),
+        ("bench m -n 128", "use --new-tokens"),
+        ("rm m -f", "use --yes"),
+        ("list -a", "unknown option '-a'"),
+        ("serve m --gpu-layers -1", "expected all or"),
+    ],
+)
+def test_the_advice_fits_the_command(fails, line, advice):
+    assert advice in fails(*line.split()).splitlines()[-1]
+
+
+def test_a_seed_of_minus_one_is_random(run, models):
+    flags = ("Hi", "--seed=5", "--seed=-1", "--temperature=9", "--max-tokens=30", "--ignore-eos", *SMALL)
+    first, second = (json.loads(run("generate", models / "qwen-nested", *flags).stdout) for _ in range(2))
+    assert first["token_ids"] != second["token_ids"]
 
 
 def test_a_value_may_look_like_such_a_flag_or_be_empty(run, models):

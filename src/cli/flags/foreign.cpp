@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <utility>
 
 #include "base/split.h"
 
@@ -16,6 +17,17 @@ struct Habit {
   std::string_view answer;
 };
 
+// These mean something else after one command, or before any.
+constexpr auto kFlagsOfCommands = std::to_array<std::pair<std::string_view, Habit>>({
+    {"", {"-v -V", "--version"}},
+    {"serve", {"-p", "--port"}},
+    {"bench", {"-p --n-prompt --input-len", "--prompt-tokens"}},
+    {"bench", {"-n --n-gen --output-len", "--new-tokens"}},
+    {"rm", {"-f --force", "--yes"}},
+});
+// After these, one letter is no habit from another server.
+constexpr std::string_view kCommandsThatRunNoModel = "pull list rm cache devices completion";
+
 constexpr auto kRenamedFlags = std::to_array<Habit>({
     {"-m --model --model-path", "MODEL, with no flag before it: braid serve MODEL"},
     {"-hf -hfr --hf-repo -hff --hf-file", "MODEL, with no flag before it: braid serve owner/name:Q4_K_M"},
@@ -25,7 +37,7 @@ constexpr auto kRenamedFlags = std::to_array<Habit>({
     {"-f --file", "--input, of braid generate"},
     {"-sys", "--system-prompt, of braid chat and braid generate"},
     {"-a --alias", "--served-model-name"},
-    {"-c --ctx-size --context-length", "--max-model-len"},
+    {"-c --ctx-size --context-length", "--max-model-len, or nothing for the model's whole context"},
     {"-n --predict --n-predict", "--max-tokens"},
     {"-t -tb --threads-batch", "--threads"},
     {"-b --batch-size -ub --ubatch-size --max-num-batched-tokens", "--max-batch-tokens"},
@@ -82,7 +94,7 @@ constexpr auto kNeedlessFlags = std::to_array<Habit>({
     {"--jinja", "it always uses the model's own template"},
     {"-fa --flash-attn --attention-backend", "it has its own attention kernels, which are always on"},
     {"-np --parallel --max-num-seqs -kvu --kv-unified",
-     "as many requests run at once as --cache-memory holds, and --max-queue limits those that wait"},
+     "up to 256 requests run at once, as --cache-memory allows, and --max-queue limits all that are unfinished"},
     {"-cb --cont-batching --enable-chunked-prefill --async-scheduling", "it always batches so"},
     {"--enable-prefix-caching --cache-prompt --cache-reuse -ctxcp --ctx-checkpoints --swa-full --mamba-cache-mode",
      "the prefix cache is on, unless you give --no-prefix-cache"},
@@ -135,17 +147,25 @@ constexpr auto kRenamedCommands = std::to_array<Habit>({
     {"remove delete", "rm"},
 });
 
+bool is_among(std::string_view word, std::string_view words) {
+  return std::ranges::count(split_at(words, ' '), word) > 0;
+}
+
 std::string_view answer_to(std::string_view word, std::span<const Habit> habits) {
-  const auto found = std::ranges::find_if(
-      habits, [&](const Habit& habit) { return std::ranges::count(split_at(habit.theirs, ' '), word) > 0; });
+  const auto found = std::ranges::find_if(habits, [&](const Habit& habit) { return is_among(word, habit.theirs); });
   return found == habits.end() ? "" : found->answer;
 }
 
 }  // namespace
 
-std::string advise_on_foreign_flag(std::string_view flag) {
+std::string advise_on_foreign_flag(std::string_view command, std::string_view flag) {
   std::string dashed(flag);  // vLLM takes underscores too
   std::ranges::replace(dashed, '_', '-');
+  for (const auto& [owner, habit] : kFlagsOfCommands) {
+    if (owner == command && is_among(dashed, habit.theirs))
+      return fmt::format("in place of {}, use {}", flag, habit.answer);
+  }
+  if (flag.size() == 2 && is_among(command, kCommandsThatRunNoModel)) return {};
   if (const std::string_view ours = answer_to(dashed, kRenamedFlags); !ours.empty())
     return fmt::format("in place of {}, use {}", flag, ours);
   if (const std::string_view reason = answer_to(dashed, kNeedlessFlags); !reason.empty())

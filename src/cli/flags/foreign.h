@@ -6,8 +6,8 @@
 
 namespace braid::cli {
 
-// A whole message, or empty if the flag is none of theirs.
-std::string advise_on_foreign_flag(std::string_view flag);
+// A whole message, or empty if the flag is none of theirs. `command` is ours, and may be empty.
+std::string advise_on_foreign_flag(std::string_view command, std::string_view flag);
 
 // Empty if it is no other name for one of ours.
 std::string_view our_command_for(std::string_view word);

@@ -59,8 +59,9 @@ void add_sampling_options(CLI::App& app, SamplingOptions& options, const std::st
   sampling.option("--top-p", "X", "Keep the likeliest tokens that add up to X, from 0 to 1",
                   number<float>(options.top_p));
   sampling.option("--min-p", "X", "Keep tokens at least X times as likely as the best", number<float>(options.min_p));
-  sampling.option("--seed", "N", "Make sampling repeatable (default: a random one)",
-                  number<std::uint64_t>(options.seed));
+  sampling.option("--seed", "N", "Make sampling repeatable (default: -1, a random one)", [&](const std::string& text) {
+    options.seed = text == "-1" ? std::nullopt : std::optional(parse_number<std::uint64_t>(text));
+  });
   sampling.option("--repetition-penalty", "X", "Above 0; 1 is none", number<float>(options.repetition_penalty));
   sampling.option("--presence-penalty", "X", "From -2 to 2; 0 is none", number<float>(options.presence_penalty));
   sampling.option("--frequency-penalty", "X", "From -2 to 2; 0 is none", number<float>(options.frequency_penalty));

@@ -38,7 +38,7 @@ std::string name_other_commands(const CLI::App& command, const std::string& flag
 }
 
 std::string describe_unknown_flag(const CLI::App& command, const std::string& flag) {
-  if (std::string advice = advise_on_foreign_flag(flag); !advice.empty()) return advice;
+  if (std::string advice = advise_on_foreign_flag(command.get_name(), flag); !advice.empty()) return advice;
   if (std::string owners = name_other_commands(command, flag); !owners.empty()) return owners;
   std::string advice = did_you_mean(flag, long_flags_of(command));
   if (advice.empty() && takes_texts(command)) advice = "; if it is a text, put -- before it";
@@ -60,7 +60,7 @@ std::string describe_unknown_command(const CLI::App& program, const Words& words
 // Whether it is "-n5", and neither "-ngl" nor "-output".
 bool has_joined_value(const CLI::App& command, const std::string& flag) {
   const CLI::Option* option = find_flag(command, flag.substr(0, 2));
-  return option != nullptr && takes_value(*option) && advise_on_foreign_flag(flag).empty() &&
+  return option != nullptr && takes_value(*option) && advise_on_foreign_flag(command.get_name(), flag).empty() &&
          find_flag(command, "-" + flag) == nullptr;
 }
 
@@ -107,7 +107,7 @@ CommandLine read_command_line(CLI::App& program, const Words& words) {
     line.complaints.push_back(describe_unknown_command(program, words));
     // llama-server has no commands.
     for (const std::string& word : words) {
-      std::string advice = advise_on_foreign_flag(word.substr(0, word.find('=')));
+      std::string advice = advise_on_foreign_flag({}, word.substr(0, word.find('=')));
       if (!advice.empty()) line.complaints.push_back(std::move(advice));
     }
     return line;
