@@ -41,7 +41,7 @@ braid_layer(request USES engine image checkpoint/hub PRIVATE OpenSSL::Crypto)
 braid_layer(options USES load request)
 braid_layer(library USES load request)
 braid_layer(api USES load request)
-braid_layer(batch USES api PRIVATE PkgConfig::xxhash)
+braid_layer(batch USES api PRIVATE Iconv::Iconv PkgConfig::xxhash)
 braid_layer(http USES api PRIVATE Boost::headers OpenSSL::Crypto)
 braid_layer(cli USES options batch http PRIVATE CLI11::CLI11 PkgConfig::libedit PkgConfig::utf8proc)
 

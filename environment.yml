@@ -20,6 +20,7 @@ dependencies:
   - libcurl
   - libedit
   - libhwloc
+  - libiconv
   - libjpeg-turbo
   - libpng
   - libutf8proc

@@ -29,6 +29,7 @@ macro(braid_find_modules package name)
 endmacro()
 
 find_package(Threads REQUIRED)
+find_package(Iconv REQUIRED)  # part of glibc, but conda has its own
 braid_find(pkg-config PkgConfig)
 braid_find(libboost-dev Boost 1.74 CONFIG)
 braid_find(libcli11-dev CLI11)
