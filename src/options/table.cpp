@@ -43,7 +43,7 @@ Reader size_in(std::optional<std::uint64_t>& bytes) {
 Reader layer_count(std::optional<int>& count) {
   return [&count](const std::string& text) {
     if (text != "all" && text.find_first_not_of("0123456789") != std::string::npos)
-      refuse("expected all or a number of layers, found '{}'", printable(text));
+      refuse("expected a whole number or all, found '{}'", printable(text));
     count = text == "all" ? std::numeric_limits<int>::max() : parse_number<int>(text, 0);
   };
 }

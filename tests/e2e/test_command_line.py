@@ -242,7 +242,7 @@ def test_each_flag_of_another_server_gets_its_line(fails, command):
         ("bench m -n 128", "use --new-tokens"),
         ("rm m -f", "use --yes"),
         ("list -a", "unknown option '-a'"),
-        ("serve m --gpu-layers -1", "expected all or"),
+        ("serve m --gpu-layers -1", "number or all"),
     ],
 )
 def test_the_advice_fits_the_command(fails, line, advice):
