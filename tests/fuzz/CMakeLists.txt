@@ -36,7 +36,9 @@ function(braid_fuzz_target name)
   file(GLOB dictionary CONFIGURE_DEPENDS ${name}.dict)
   list(TRANSFORM dictionary PREPEND -dict=)
   list(JOIN inputs "," inputs)
-  string(JOIN "\n" flags -max_len=${ARG_MAX_BYTES} -entropic_scale_per_exec_time=1 -seed_inputs=${inputs} ${dictionary})
+  # Left to itself, libFuzzer keeps the inputs of a slow target short.
+  string(JOIN "\n" flags -max_len=${ARG_MAX_BYTES} -len_control=0 -entropic_scale_per_exec_time=1
+         -seed_inputs=${inputs} ${dictionary})
   file(GENERATE OUTPUT ${target}.flags CONTENT "${flags}\n")
 endfunction()
 
