@@ -17,7 +17,6 @@ readonly test_packages=(
   'chromium|chromium-browser' curl fish iproute2 libgmock-dev libgtest-dev python3-dev systemd zsh
   'libboost-context1.81-dev|libboost-context-dev|libboost-context1.7[4-9]-dev|libboost-context1.[89][0-9]-dev'
 )
-readonly sanitizer_packages=(clang-19 libclang-rt-19-dev llvm-19)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -67,6 +66,8 @@ install_packages() {
     apt-get -qq -o DPkg::Lock::Timeout=300 install --no-install-recommends --no-remove "${names[@]}" ||
     die "apt-get could not install the packages. $advice"
 }
+
+install_sanitizers() { install_packages clang-19 libclang-rt-19-dev llvm-19; }
 
 find_conda() { command -v micromamba || command -v mamba || command -v conda || die "found no micromamba, mamba or conda"; }
 
