@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdlib>
 #include <random>
 
@@ -76,7 +77,7 @@ Floats try_recurrence(const KernelSet& set) {
 Floats try_attention(const KernelSet& set) {
   constexpr int kSize = 72, kTokens = 11;
   const Floats given = noise((kTokens + 2) * kSize);
-  Floats keys(kTileTokens * kSize), values(keys), scores(kSegmentTokens), results(2 * (kSize + 2));
+  Floats keys(kTileTokens * kSize), values(keys), scores(kSegmentTokens), results(2 * (kSize + 3));
   float* result = results.data();
   for (const CacheKernels& cache : {set.attention.float16, set.attention.float32}) {
     for (int token = 0; token < kTokens; ++token) {
@@ -84,6 +85,7 @@ Floats try_attention(const KernelSet& set) {
     }
     cache.attend({{keys.data()}, {values.data()}, kSize, 1, given.data(), &kTokens, scores.data(), result, 0});
     result += kSize + 2;
+    *result++ = cache.score_group(keys.data(), given.data(), kTokens, kSize);
   }
   return results;
 }
@@ -105,7 +107,11 @@ Floats try_codes(const KernelSet& set) {
                            visible.data(), scores.data(),   results.data(), kSize + 2};
   segment.room = room.data();
   codes.attend(segment);
-  return results;
+  Floats both = results;
+  codes.make_values(keys.data(), kSize, values.data());
+  codes.attend(segment);
+  both.insert(both.end(), results.begin(), results.end());
+  return both;
 }
 
 Floats try_rows(const KernelSet& set) {
@@ -116,7 +122,26 @@ Floats try_rows(const KernelSet& set) {
   for (const auto gate : set.rows.gates) gate(given.data(), values.data(), kCount, values.data());
   set.rows.blend(values.data(), 2, given.data(), 3, kCount);
   set.rows.scale(values.data(), set.rows.sum_of_squares(given.data(), kCount), given.data(), kCount, values.data());
+  set.rows.centre(values.data(), kCount, values.data());
+  values.push_back(set.rows.sum(given.data(), kCount));
   values.push_back(set.logits.exp_sum(given.data(), kCount, set.logits.finite_max(given.data(), kCount), 1, nullptr));
+  return values;
+}
+
+Floats try_low_rank(const KernelSet& set) {
+  constexpr int kRank = 5, kWidth = 2 * kLowRankStrip;
+  const Floats wide = noise(kRank * kWidth);
+  std::vector<Bfloat16> narrow(wide.size());
+  std::ranges::transform(wide, narrow.begin(), [](float value) {
+    return Bfloat16{static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(value) >> 16)};
+  });
+  Floats values = noise(kWidth), lowered(kRank);
+  const auto update = [&](const auto& halves, const auto& weights) {
+    halves.lower(weights.data(), kRank, values.data(), kWidth, 0.5F, lowered.data());
+    halves.raise(weights.data(), kRank, lowered.data(), kWidth, values.data());
+  };
+  update(set.low_rank.wide, wide);
+  update(set.low_rank.narrow, narrow);
   return values;
 }
 
@@ -126,7 +151,8 @@ const char* first_disagreement(const KernelSet& set, const KernelSet& plain) {
                                     {"recurrent", &try_recurrence},
                                     {"attention", &try_attention},
                                     {"int8 attention", &try_codes},
-                                    {"row", &try_rows}}) {
+                                    {"row", &try_rows},
+                                    {"adapter", &try_low_rank}}) {
     if (trial(set) != trial(plain)) return name;
   }
   return nullptr;

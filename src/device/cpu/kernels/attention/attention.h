@@ -22,14 +22,14 @@ struct AttentionSegment {
   int head_size;
   int rows;
   const float* queries;  // [row][head_size], already scaled
-  const int*
-      visible;     // [row]: how many of the segment's tokens it sees; at least one, and never fewer than the last row
+  // [row]: how many of the segment's tokens it sees; at least one, and never fewer than the row before.
+  const int* visible;
   float* scores;   // scratch, [row][kSegmentTokens]
   float* results;  // [row]
   std::ptrdiff_t result_stride;
   const void* next_key_tiles[kSegmentTiles] = {};  // of the following segment, where there are any: only to fetch them
   // [row], if not null: how many of the first of those tokens lie behind its window; not all, and never fewer than for
-  // the last row. Tiles that lie wholly behind the first row's window are not read.
+  // the row before. Tiles that lie wholly behind the first row's window are not read.
   const int* passed = nullptr;
 
   // These are for 8 bits. If the keys are the values, their last `latent_size` dimensions have tiles of their own. The
