@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstdlib>
 #include <random>
 
 #include "base/error.h"
+#include "base/half.h"
 #include "base/log.h"
 #include "device/cpu/kernels/matmul/pack.h"
 
@@ -132,9 +132,7 @@ Floats try_low_rank(const KernelSet& set) {
   constexpr int kRank = 5, kWidth = 2 * kLowRankStrip;
   const Floats wide = noise(kRank * kWidth);
   std::vector<Bfloat16> narrow(wide.size());
-  std::ranges::transform(wide, narrow.begin(), [](float value) {
-    return Bfloat16{static_cast<std::uint16_t>(std::bit_cast<std::uint32_t>(value) >> 16)};
-  });
+  std::ranges::transform(wide, narrow.begin(), [](float value) { return Bfloat16{float_to_bfloat16(value)}; });
   Floats values = noise(kWidth), lowered(kRank);
   const auto update = [&](const auto& halves, const auto& weights) {
     halves.lower(weights.data(), kRank, values.data(), kWidth, 0.5F, lowered.data());
