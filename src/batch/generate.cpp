@@ -167,7 +167,7 @@ class Run {
 
   void submit(Row row, const std::stop_token& stop) {
     RowLabel label = RowLabel::of(row);
-    label.image_digests = digests_of_image_files(row, command_.image_settings);
+    if (writer_.writes_records()) label.image_digests = digests_of_image_files(row, command_.image_settings);
     bool is_open = false;
     const auto open = [&](RowWeight weight) { return is_open = window_.open_row(label, weight, stop); };
     try {

@@ -27,6 +27,7 @@ class ResultWriter {
   void write(const std::vector<RowResult>& results, Progress& progress);
   void finish();
 
+  bool writes_records() const { return record_ != nullptr; }
   // Of the whole output.
   const RowCounts& counts() const { return counts_; }
   // By this run.
